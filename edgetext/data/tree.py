@@ -56,9 +56,8 @@ def image_turn(path: Path) -> int:
 def image_sizes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     """Width and height as stored, and as shown. Pillow gives a TIFF's pixels upright only, so its two are the same."""
     with open_image(path) as picture:
-        return picture.size, picture.size[::-1] if picture.format != "TIFF" and orientation(
-            picture
-        ) > 4 else picture.size
+        turned = picture.format != "TIFF" and orientation(picture) > 4
+        return picture.size, picture.size[::-1] if turned else picture.size
 
 
 class Tree:

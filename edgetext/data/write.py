@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from edgetext.data.samples import Sample, class_names
-from edgetext.data.synth.scenes import Renderer, Task
+from edgetext.data.synth.canvas import Task
+from edgetext.data.synth.scenes import Renderer
 from edgetext.data.tree import image_turn
 from edgetext.runtimes.errors import DataError
 from edgetext.runtimes.files import replacing, write_whole

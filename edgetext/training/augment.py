@@ -4,14 +4,11 @@ import cv2
 import numpy as np
 
 from edgetext.data.samples import Region, boxes_of, rectangle
+from edgetext.data.synth.words import log_uniform
 from edgetext.runtimes.geometry import Pixels
 from edgetext.runtimes.manifest import Resize
 from edgetext.runtimes.resize import PAD, halve, plan
 from edgetext.training.recipe import Augment
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def random_crop(
@@ -37,6 +34,8 @@ def random_crop(
         centre = ((box[:2] + box[2:]) / 2 + rng.uniform(-1, 1, 2) * play).clip(low - window / 16, high + window / 16)
     angle = np.radians(augment.rotation) * rng.uniform(-1, 1) * (rng.random() < 0.5)
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
+    if rng.random() < augment.mirror:
+        linear[0] *= -1
     shift = np.array(size) / 2 - linear @ centre
     factor = 1 << max(0, int(np.ceil(-np.log2(scale.min()))) - 1)
     factor = min(factor, 1 << int(np.log2(extent.min())))
@@ -54,7 +53,7 @@ def cut_to(regions: list[Region], size: tuple[int, int], *, characters: bool) ->
     shown = sides / np.maximum(whole[:, 2:] - whole[:, :2], 1e-3)
     # The start of a long word is still a word.
     readable = (shown[:, 1] > 0.65) & ((shown[:, 0] > 0.65) | ((sides[:, 0] > 1.2 * sides[:, 1]) & (not characters)))
-    readable &= (sides[:, 1] >= 5.5) & (sides[:, 0] >= 2)
+    readable &= (sides[:, 1] >= 4.5) & (sides[:, 0] >= 2)
     return [
         regions[i]._replace(outline=rectangle(*cut[i]), ignore=regions[i].ignore or not readable[i])
         for i in np.flatnonzero((sides > 0).all(1))
@@ -84,6 +83,12 @@ def random_colours(rng: np.random.Generator, image: Pixels, augment: Augment, *,
     if rng.random() < 0.25 * strength:  # glare and shade
         light = cv2.resize(rng.normal(128, 28, (3, 4, 1)).clip(0, 255).astype(np.uint8).repeat(3, 2), (width, height))
         result = cv2.addWeighted(result, 1, light, 1, -128)
+    if rng.random() < augment.shadows:  # a hard-edged shadow or reflection
+        corners = (rng.uniform(-0.3, 1.3, (rng.integers(3, 7), 2)) * (width, height)).astype(np.int32)
+        shade = cv2.blur(cv2.fillPoly(np.zeros_like(result), [corners], (rng.uniform(50, 150),) * 3), (5, 5))
+        lit = rng.random() < 0.4
+        result = cv2.multiply(~result if lit else result, ~shade, scale=1 / 255)
+        result = ~result if lit else result
     if rng.random() < (0.5 if soften else 0.15) * strength:
         result = cv2.addWeighted(
             result, 1, rng.integers(0, 256, result.shape, np.uint8), gain := rng.uniform(0, 0.09), -128 * gain

@@ -14,13 +14,15 @@ from torch.utils.data import Dataset
 
 from edgetext.data.read import read_dataset
 from edgetext.data.samples import Region, Sample, boxes_of, finds_characters, rectangle
-from edgetext.data.synth.fonts import find_fonts
+from edgetext.data.synth.canvas import Scene
+from edgetext.data.synth.fonts import find_fonts, find_symbols
 from edgetext.data.synth.scenes import Renderer
+from edgetext.data.synth.words import log_uniform
 from edgetext.data.tree import list_images
 from edgetext.runtimes.errors import DataError
-from edgetext.runtimes.geometry import Pixels
+from edgetext.runtimes.geometry import Pixels, intersection
 from edgetext.runtimes.images import read_frame
-from edgetext.training.augment import cut_to, log_uniform, random_colours, random_crop
+from edgetext.training.augment import cut_to, random_colours, random_crop
 from edgetext.training.recipe import Phase, Recipe, Source
 
 CACHE_BYTES = 4 << 30
@@ -57,7 +59,7 @@ class Batches(Dataset[Batch]):
             rule, side=round(rule.side * zoom), size=tuple(round(side * zoom) for side in rule.size)
         )
         for source in recipe.data:
-            for name in filter(None, (source.path, source.backgrounds, source.fonts)):
+            for name in filter(None, (source.path, source.backgrounds, source.fonts, *source.symbols)):
                 if not (root / name).exists():
                     raise DataError(
                         f"The recipe needs {root / name}. Say where with --data-root, or give your own --data."
@@ -65,7 +67,8 @@ class Batches(Dataset[Batch]):
             if source.synth:
                 fonts = find_fonts(root / source.fonts if source.fonts else None)
                 photos = list_images(root / source.backgrounds) if source.backgrounds else ()
-                self.sets.append(Renderer(fonts, photos, digit_size=source.digit_size))
+                symbols = [symbol for font in source.symbols for symbol in find_symbols(root / font)]
+                self.sets.append(Renderer(fonts, photos, digit_size=source.digit_size, symbols=symbols))
             else:
                 training, validation = split(read_dataset(root / source.path), source.holdout)
                 self.sets.append(training)
@@ -125,8 +128,19 @@ class Batches(Dataset[Batch]):
             sample = entry[rng.integers(len(entry))]
             zoom = log_uniform(rng, *source.scale)
             image, regions = random_crop(rng, *self._read(sample), size, zoom, recipe.resize, recipe.augment)
+            if rng.random() < source.overlay:
+                regions += self._overlay(rng, image, regions)
         image = random_colours(rng, image, recipe.augment, soften=bool(source.synth))
         return image, cut_to(regions, size, characters=finds_characters(recipe.model.classes))
+
+    def _overlay(self, rng: np.random.Generator, image: Pixels, regions: list[Region]) -> list[Region]:
+        """Rendered signs beside a photo's own: a real setting for them, and more words for the same pixels."""
+        source, renderer = next(pair for pair in zip(self.recipe.data, self.sets, strict=True) if pair[0].synth)
+        assert isinstance(renderer, Renderer)
+        scene, boxes = Scene(image), boxes_of(regions)
+        taken = boxes + np.array([-6, -6, 6, 6], np.float32)
+        renderer.add_signs(scene, rng, taken[intersection(taken, np.array([0, 0, *image.shape[1::-1]])) > 0], 2)
+        return [_grown(region, source) for region in scene.words]
 
     def _read(self, sample: Sample) -> tuple[Pixels, list[Region]]:
         """A large JPEG is decoded no larger than the closest zoom needs, and its regions shrink with it."""

@@ -29,6 +29,10 @@ class Source(Record, frozen=True):
     """Zoom, relative to the size at which a Detector would see the image."""
     backgrounds: str = ""
     fonts: str = ""
+    symbols: tuple[str, ...] = ()
+    """Icon fonts. Their pictograms are drawn among the synthetic words, as things that are no text."""
+    overlay: Fraction = 0
+    """The share of this labelled set's crops that get signs from the first synthetic set, where there is room."""
     digit_size: tuple[Positive, Positive] = Renderer.digit_size
     grow: tuple[float, float] = (0, 0)
     """Synthetic boxes are widened and heightened by these shares of their height, to match looser real labels."""
@@ -57,6 +61,10 @@ class Augment(Record, frozen=True):
     """Strength of the changes in colour, sharpness and noise."""
     lowest_resolution: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.5
     """Blurred crops keep this share of their resolution, or more."""
+    mirror: Fraction = 0
+    """The share of photos seen mirrored. Not for models that read characters."""
+    shadows: Fraction = 0
+    """The share of crops with a hard-edged shadow or reflection across them."""
 
 
 class Training(Record, frozen=True):
@@ -93,8 +101,16 @@ class Recipe(Record, frozen=True):
             side % 32 for phase in self.phases for crop in phase.crops for side in crop
         ):
             raise ValueError("top-down fusion needs `crops` in multiples of 32")
+        if model.detail and (model.backbone, model.fusion) != ("mobilenetv2", "top-down"):
+            raise ValueError("`detail` needs MobileNetV2 and top-down fusion")
+        if model.rows and len(model.rows) != len(model.boxes):
+            raise ValueError("`rows` needs one number for each level of `boxes`")
+        if model.mask and model.fusion != "top-down":
+            raise ValueError("`mask` needs top-down fusion")
         if any(bool(source.path) == bool(source.synth) for source in self.data):
             raise ValueError("each [[data]] needs either `path` or `synth`")
+        if any(source.overlay for source in self.data) and not any(source.synth == "words" for source in self.data):
+            raise ValueError('`overlay` needs a [[data]] with synth = "words"')
         if any(bool(phase.steps) == bool(phase.epochs) for phase in self.phases):
             raise ValueError("each [[phases]] needs either `steps` or `epochs`")
         if any(phase.weights and len(phase.weights) != len(self.data) for phase in self.phases):

@@ -75,7 +75,11 @@ def _with_data(recipe: Recipe, sources: list[Source], root: Path) -> Recipe:
         classes = names
     # Synthetic text suits the recipe's own classes alone. It uses the recipe's fonts and photos where they are here.
     synthetic = [
-        replace(source, **{key: "" for key in ("fonts", "backgrounds") if not (root / getattr(source, key)).is_dir()})
+        replace(
+            source,
+            symbols=tuple(font for font in source.symbols if (root / font).is_file()),
+            **{key: "" for key in ("fonts", "backgrounds") if not (root / getattr(source, key)).is_dir()},
+        )
         for source in recipe.data
         if source.synth and (classes == recipe.model.classes or len(classes) == len(recipe.model.classes) == 1)
     ]

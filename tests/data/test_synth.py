@@ -1,12 +1,17 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 
-from edgetext.data.samples import boxes_of
+from edgetext.data.samples import boxes_of, rectangle
 from edgetext.data.stats import fit_boxes
 from edgetext.data.synth import scenes
+from edgetext.data.synth.blocks import join, pictogram, typeset
+from edgetext.data.synth.canvas import Scene
+from edgetext.data.synth.fonts import find_symbols
 from edgetext.data.synth.scenes import Renderer
+from edgetext.runtimes.errors import DataError
 
 
 def render(task, seed, size=(320, 240), **options):
@@ -45,6 +50,32 @@ def test_boxes_are_exact(monkeypatch, seed):
         ink[max(0, y1 - 1) : y2 + 1, max(0, x1 - 1) : x2 + 1] = False
     assert scene.characters
     assert not ink.any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_joined_and_scaled_blocks_keep_their_boxes_on_their_ink(seed):
+    rng = np.random.default_rng(seed)
+    words = [typeset([[word]], None, 96, rng) for word in ("One", "two")]
+    block = join([words[0], pictogram((None, "@"), 90), words[1].scaled(0.6)], 20, 0.5, across=seed % 2).padded(5)
+    scene = Scene(np.zeros((*block.ink.shape, 3), np.uint8))
+    _, ink, _ = scene.place(block, rectangle(0, 0, *block.ink.shape[::-1]))
+    assert [word.text for word in scene.words] == ["One", "two"]
+    for x1, y1, x2, y2 in boxes_of(scene.words).round().astype(int):
+        assert np.abs(np.subtract(cv2.boundingRect(ink[y1:y2, x1:x2]), (0, 0, x2 - x1, y2 - y1))).max() <= 2
+        ink[y1 - 1 : y2 + 1, x1 - 1 : x2 + 1] = 0
+    assert 85 <= cv2.boundingRect((ink > 99).astype(np.uint8))[3] <= 90
+
+
+def test_the_mix_has_pages_and_pictures_without_text():
+    counts = [len(render("words", seed, (448, 288), symbols=[(None, "@")]).words) for seed in range(80)]
+    assert min(counts) == 0
+    assert max(counts) > 50
+
+
+def test_a_symbol_font_must_be_a_font(tmp_path):
+    (tmp_path / "icons.ttf").write_text("<html>")
+    with pytest.raises(DataError, match="not a font"):
+        find_symbols(tmp_path / "icons.ttf")
 
 
 def test_fitted_boxes_find_the_clusters():

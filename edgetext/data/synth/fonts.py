@@ -1,5 +1,6 @@
-"""Fonts, and lines of text set from their cached glyphs."""
+"""Fonts and their cached glyphs: letters, and pictograms that are no text."""
 
+from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,17 @@ from edgetext.runtimes.geometry import Floats, Pixels
 
 Font = Path | None
 """None is Aileron, which comes inside Pillow, so that rendering needs no download."""
+Symbol = tuple[Font, str]
+_FACES_PER_FAMILY = 8
+# Arrows, shapes, dingbats, emoji and transport signs, and the private area that icon fonts fill.
+_PICTOGRAMS = (
+    (0x2190, 0x21FF),
+    (0x2600, 0x2767),
+    (0x2794, 0x27BF),
+    (0x1F300, 0x1F518),
+    (0x1F680, 0x1F6C5),
+    (0xF000, 0xF2FF),
+)
 
 
 class Glyph(NamedTuple):
@@ -25,7 +37,7 @@ class Glyph(NamedTuple):
     """The ink's convex hull, from the pen. Its bounds stay exact under any perspective."""
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _face(font: Font, size: int) -> ImageFont.FreeTypeFont:
     face = (
         ImageFont.truetype(font, size, layout_engine=ImageFont.Layout.BASIC) if font else ImageFont.load_default(size)
@@ -34,7 +46,7 @@ def _face(font: Font, size: int) -> ImageFont.FreeTypeFont:
     return face
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=200_000)
 def glyph(font: Font, size: int, character: str) -> Glyph | None:
     """None if the character leaves no ink."""
     face = _face(font, size)
@@ -54,10 +66,29 @@ def find_fonts(folder: Path | None) -> list[Font]:
     """The built-in font, and those under `folder` that draw legible Latin letters."""
     if folder is None:
         return [None]
-    fonts = [path for path in sorted(folder.rglob("*")) if path.suffix.lower() in (".ttf", ".otf") and _is_latin(path)]
+    families = defaultdict(list)
+    for path in sorted(folder.rglob("*")):
+        if path.suffix.lower() in (".ttf", ".otf") and _is_latin(path):
+            families[str(_face(path, 32).getname()[0]).split(" ")[0]].append(path)
+    # A family of fifty weights would crowd out the rest.
+    fonts = [path for faces in families.values() for path in faces[:: -(-len(faces) // _FACES_PER_FAMILY)]]
     if not fonts:
         raise DataError(f"There are no Latin .ttf or .otf fonts under {folder}. Install some, or name another folder.")
     return [None, *fonts]
+
+
+def find_symbols(font: Path) -> list[Symbol]:
+    """The pictograms that an icon or symbol font draws."""
+    try:
+        missing = glyph(font, 32, "\U0010ffff")
+    except OSError:
+        raise DataError(f"{font} is not a font. Give a .ttf or .otf file of icons, such as Font Awesome.") from None
+    characters = (chr(code) for first, last in _PICTOGRAMS for code in range(first, last + 1))
+    return [
+        (font, character)
+        for character in characters
+        if (shape := glyph(font, 32, character)) and not (missing and np.array_equal(shape.ink, missing.ink))
+    ]
 
 
 def _is_latin(font: Path) -> bool:
@@ -70,43 +101,4 @@ def _is_latin(font: Path) -> bool:
         return False
     return bool(
         dot.ink.sum() * 4 < wide.ink.sum() and narrow.ink.sum() * 1.2 < wide.ink.sum() and narrow.ink.max() > 240
-    )
-
-
-class Block(NamedTuple):
-    ink: Pixels
-    words: list[list[tuple[str, Floats]]]
-    """Each word's characters, with their hulls in the ink's pixels."""
-
-
-def typeset(lines: list[list[str]], font: Font, size: int, rng: np.random.Generator, margin: float) -> Block:
-    """Sets lines of words with random tracking, spacing and alignment. `margin` is in font sizes."""
-    tracking = size * (rng.uniform(0.08, 0.3) if rng.random() < 0.15 else rng.uniform(-0.03, 0.06))
-    space = size * rng.uniform(0.22, 0.6) + 1.5 * max(tracking, 0)
-    leading, align = size * rng.uniform(0.98, 1.6), rng.choice([0, 0, 0.5, 0.5, 1])
-    placed: list[list[tuple[str, Glyph, float, float]]] = []
-    for row, line in enumerate(lines):
-        words = [[(c, shape) for c in word if (shape := glyph(font, size, c))] for word in line]
-        pen = -align * sum(space + sum(shape.advance + tracking for _, shape in word) for word in words)
-        for word in filter(None, words):
-            placed.append([])
-            for character, shape in word:
-                placed[-1].append((character, shape, round(pen), round(row * leading)))
-                pen += shape.advance + tracking
-            pen += space
-    letters = [letter for word in placed for letter in word]
-    if not letters:
-        return Block(np.zeros((1, 1), np.uint8), [])
-    starts = np.array([(x + shape.left, y + shape.top) for _, shape, x, y in letters], int)
-    ends = starts + [shape.ink.shape[::-1] for _, shape, _, _ in letters]
-    pad = int(margin * size) + 2
-    origin = starts.min(0) - pad
-    ink = np.zeros((ends.max(0) + pad - origin)[::-1], np.uint8)
-    for (_, shape, _, _), (x1, y1), (x2, y2) in zip(
-        letters, (starts - origin).tolist(), (ends - origin).tolist(), strict=True
-    ):
-        np.maximum(ink[y1:y2, x1:x2], shape.ink, out=ink[y1:y2, x1:x2])
-    shift = origin.astype(np.float32)
-    return Block(
-        ink, [[(c, shape.hull + (np.array((x, y), np.float32) - shift)) for c, shape, x, y in word] for word in placed]
     )

@@ -50,6 +50,13 @@ def photo_crop(rng: np.random.Generator, width: int, height: int, path: Path) ->
     return np.asarray(cv2.resize(photo[y : y + down, x : x + across], (width, height)))
 
 
+def texture(rng: np.random.Generator, colour: Colour, photo: Pixels) -> Pixels:
+    """A colour with a photo's grain and shapes faintly in it, like stone, wood or a reflection in glass."""
+    mean, spread = cv2.meanStdDev(photo)
+    gain = min(1.0, rng.uniform(4, 26) / (float(spread.mean()) + 1))
+    return np.asarray(cv2.transform(photo, np.column_stack([np.eye(3) * gain, colour - mean[:, 0] * gain])))
+
+
 def add_clutter(rng: np.random.Generator, image: Pixels) -> None:
     """Draws one hard negative: railings, windows, bricks, rings, an arrow or a scribble."""
     height, width = image.shape[:2]

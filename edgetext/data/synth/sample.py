@@ -3,7 +3,8 @@
 import numpy as np
 
 from edgetext.data.samples import finds_characters
-from edgetext.data.synth.scenes import Renderer, Scene, Task
+from edgetext.data.synth.canvas import Scene, Task
+from edgetext.data.synth.scenes import Renderer
 from edgetext.runtimes.manifest import Resize
 
 

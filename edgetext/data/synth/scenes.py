@@ -1,31 +1,22 @@
 """Scenes: signs, pages and house numbers, laid on a ground in perspective."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import cv2
 import numpy as np
 
-from edgetext.data.samples import Region, rectangle
-from edgetext.data.synth.fonts import Block, Font, typeset
-from edgetext.data.synth.grounds import Colour, add_clutter, contrasting, photo_crop, random_colour, surface
-from edgetext.data.synth.words import digits, pick, random_lines
-from edgetext.runtimes.geometry import Floats, Pixels, area, intersection
-
-Task = Literal["words", "digits"]
-
-
-@dataclass
-class Scene:
-    image: Pixels
-    words: list[Region] = field(default_factory=list)
-    characters: list[Region] = field(default_factory=list)
-    """Each is named after its character."""
-
-    def regions(self, task: Task) -> list[Region]:
-        return self.words if task == "words" else self.characters
+from edgetext.data.samples import rectangle
+from edgetext.data.synth.blocks import Block, join, pictogram, typeset
+from edgetext.data.synth.canvas import Scene, Task, blend
+from edgetext.data.synth.finishes import finish
+from edgetext.data.synth.fonts import Font, Symbol
+from edgetext.data.synth.grounds import Colour, add_clutter, contrasting, photo_crop, random_colour, surface, texture
+from edgetext.data.synth.pages import MASTER, Screen, receipt
+from edgetext.data.synth.words import digits, log_uniform, pick, random_lines
+from edgetext.runtimes.geometry import Floats, Pixels, intersection
 
 
 @dataclass(frozen=True)
@@ -36,14 +27,41 @@ class Renderer:
     """Clear, whole text on every image, for demos and checks. Otherwise faint, cut and absent text occur too."""
     digit_size: tuple[float, float] = (0.3, 1.15)
     """A house number's font size, as a share of the image's height."""
+    symbols: Sequence[Symbol] = ()
+    """Pictograms, drawn beside the text and by themselves, so that a model learns to pass over logos."""
 
     def render(self, task: Task, rng: np.random.Generator, width: int, height: int) -> Scene:
-        scene = Scene(self._ground(rng, width, height))
+        scene, kind = Scene(self._ground(rng, width, height)), rng.random()
         if task == "digits":
             self._house_number(scene, rng)
-        elif self.easy or rng.random() > 0.08:
-            self._signs(scene, rng)
+        elif self.easy or kind > 0.18:
+            self.add_signs(scene, rng, np.empty((0, 4), np.float32), 8 if self.easy else int(rng.integers(2, 8)))
+        elif kind > 0.09:
+            Screen(scene, rng, self.fonts, self.symbols, partial(self._ground, rng)).draw()
+        elif kind > 0.05:
+            self._receipt(scene, rng)
         return scene
+
+    def add_signs(self, scene: Scene, rng: np.random.Generator, taken: Floats, count: int) -> None:
+        """Up to `count` signs, wherever they cover neither one another nor a `taken` box."""
+        height, width = scene.image.shape[:2]
+        smallest, largest = (22, max(23, height / 6)) if self.easy else (9, height * 1.1 / (1 + len(taken)))
+        for _ in range(count):
+            size = log_uniform(rng, smallest, max(smallest + 4, largest))
+            master = 32 if size < 36 else 96
+            block = self._sign(rng, master, width / size * 1.8, height / size).padded(master * rng.uniform(0.1, 0.9))
+            corners = self._corners(rng, block, size / master)
+            extent = np.ptp(corners, axis=0)
+            # Fit it to the image, or nearly, so that the edge cuts some words.
+            slack = 0.97 if self.easy else rng.uniform(0.95, 1.2)
+            fit = min(1, slack * width / extent[0], slack * height / extent[1])
+            starts = rng.random((8, 2)) * ((width, height) - extent * fit)
+            bounds = np.hstack([starts, starts + extent * fit]).astype(np.float32)
+            for free in bounds[~intersection(bounds[:, None], taken).any(1)][:1]:
+                taken = np.vstack([taken, free])
+                moved = (corners - corners.min(0)) * fit + free[:2]
+                self._paint(scene, rng, block, moved, size * fit, plate=rng.random() < 0.6)
+            largest = min(largest, size * 1.5)
 
     def _ground(self, rng: np.random.Generator, width: int, height: int) -> Pixels:
         if self.photos and rng.random() < 0.8:
@@ -54,123 +72,95 @@ class Renderer:
             add_clutter(rng, image)
         return image
 
-    def _signs(self, scene: Scene, rng: np.random.Generator) -> None:
-        height, width = scene.image.shape[:2]
-        taken = np.empty((0, 4), np.float32)
-        page = not self.easy and rng.random() < 0.1
-        smallest, largest = (22, max(23, height / 6)) if self.easy else (11, 26) if page else (13, height * 1.05)
-        for _ in range(8 if self.easy else rng.integers(2, 7)):
-            size = float(np.exp(rng.uniform(np.log(smallest), np.log(largest))))
-            room = width / size * 1.8
-            rows = int(rng.integers(4, 11)) if page else pick(rng, (1, 1, 2, 2, 3, 4))
-            lines = random_lines(
-                rng, max(1, min(rows, int(height / size))), room if page else min(room, rng.uniform(4, 26))
+    def _sign(self, rng: np.random.Generator, master: int, letters: float, rows: float) -> Block:
+        """Lines of text, some with smaller ones beneath or a pictogram beside them, or a pictogram alone."""
+
+        def text(lines: int, length: float) -> Block:
+            return typeset(random_lines(rng, max(1, min(lines, int(rows))), length), pick(rng, self.fonts), master, rng)
+
+        kind = rng.random() if self.symbols else 1
+        if kind < 0.12:
+            return pictogram(pick(rng, self.symbols), master * rng.uniform(0.8, 2))
+        letters = min(letters, rng.uniform(4, 34 if master < 96 else 22))
+        block = text(pick(rng, (1, 1, 1, 2, 2, 3, 4)), letters)
+        if not self.easy and master == 96 and rng.random() < 0.3:
+            under = text(pick(rng, (1, 1, 2)), letters * 2).scaled(rng.uniform(0.3, 0.6))
+            block = join([block, under][:: pick(rng, (1, 1, -1))], master * rng.uniform(0.05, 0.4), 0.5, across=False)
+        if kind < 0.38:
+            across = kind < 0.3
+            symbol = pictogram(
+                pick(rng, self.symbols), master * (rng.uniform(0.7, 1.6) if across else rng.uniform(1, 4))
             )
-            block, corners = self._block(rng, lines, size, rng.uniform(0.15, 0.9))
-            extent = np.ptp(corners, axis=0)
-            # Fit it to the image, or nearly, so that the edge cuts some words.
-            slack = 0.97 if self.easy else rng.uniform(0.95, 1.2)
-            corners *= min(1, slack * width / extent[0], slack * height / extent[1])
-            for _ in range(5):
-                moved = corners - corners.min(0) + rng.random(2) * ((width, height) - np.ptp(corners, axis=0))
-                bounds = np.concatenate([moved.min(0), moved.max(0)])
-                if not intersection(taken, bounds).any():
-                    taken = np.vstack([taken, bounds])
-                    self._paint(scene, rng, block, moved.astype(np.float32), plate=page or rng.random() < 0.6)
-                    break
-            largest = max(smallest + 1, min(largest, size * 1.5))
+            block = join([symbol, block][:: pick(rng, (1, 1, -1))], master * rng.uniform(0.15, 0.6), 0.5, across=across)
+        return block
+
+    def _receipt(self, scene: Scene, rng: np.random.Generator) -> None:
+        height, width = scene.image.shape[:2]
+        size = log_uniform(rng, 8, 22)
+        block = receipt(rng, pick(rng, self.fonts), min(16, int(height / size))).padded(MASTER)
+        corners = self._corners(rng, block, size / MASTER) + rng.uniform(0.35, 0.65, 2) * (width, height)
+        if placed := scene.place(block, corners):
+            patch, ink, local = placed
+            paper, ink_grey = rng.uniform(190, 255), rng.uniform(0, 120)
+            blend(patch, surface(rng, *ink.shape[::-1], (paper - 8, paper, paper), 8), _polygon(ink, local))
+            blend(patch, surface(rng, *ink.shape[::-1], (ink_grey,) * 3, 15), ink)
 
     def _house_number(self, scene: Scene, rng: np.random.Generator) -> None:
         height, width = scene.image.shape[:2]
         number = digits(rng, "#" * pick(rng, (1, 2, 2, 2, 3, 3, 4)))
         size = height * rng.uniform(*((0.55, 0.85) if self.easy else self.digit_size))
-        block, corners = self._block(rng, [[number]], size, rng.uniform(0.1, 0.6))
-        corners = (corners - corners.mean(0)) * np.array((0.82, 1), np.float32)  # House numbers are narrow.
-        inked = (
-            np.ptp(np.concatenate([hull for word in block.words for _, hull in word]), axis=0) / block.ink.shape[::-1]
-        )
+        master = 32 if size < 36 else 96
+        block = typeset([[number]], pick(rng, self.fonts), master, rng).padded(master * rng.uniform(0.1, 0.6))
+        corners = self._corners(rng, block, size / master) * np.array((0.82, 1), np.float32)  # They are narrow.
+        inked = np.ptp(block.points, axis=0) / block.ink.shape[::-1]
         corners *= min(1, *((0.92 * width, 0.92 * height) / (np.ptp(corners, axis=0) * inked)))
         spare = np.maximum((width, height) - np.ptp(corners, axis=0) * inked, 0)
         corners += (width / 2, height / 2) + rng.uniform(-0.4, 0.4, 2) * spare
-        self._paint(scene, rng, block, corners, plate=rng.random() < 0.6)
+        self._paint(scene, rng, block, corners, size, plate=rng.random() < 0.6)
 
-    def _block(
-        self, rng: np.random.Generator, lines: list[list[str]], size: float, margin: float
-    ) -> tuple[Block, Floats]:
-        """Text set once, and where its corners lie at font size `size`, turned and foreshortened."""
-        master = 32 if size < 36 else 96
-        block = typeset(lines, pick(rng, self.fonts), master, rng, margin)
+    def _corners(self, rng: np.random.Generator, block: Block, scale: float) -> Floats:
+        """Where a block's corners lie about its centre, once it is scaled, turned and foreshortened."""
         down, across = block.ink.shape
-        corners = rectangle(-across, -down, across, down) * (size / master / 2)
-        corners[:, 0] *= np.exp(rng.normal(-0.04, 0.14))
+        corners = rectangle(-across, -down, across, down) * (scale / 2)
+        corners[:, 0] *= np.exp(rng.normal(-0.04, 0.16))
         if rng.random() < 0.6:
             corners[:, 1] *= 1 + np.sign(corners[:, 0]) * rng.normal(0, 0.06)
-            angle, shear = rng.normal(0, 0.02 if self.easy or len(lines) > 2 else 0.05), rng.normal(0, 0.05)
+            tilt = 0.02 if self.easy or len(block.words) > 5 else pick(rng, (0.04, 0.04, 0.04, 0.15))
+            angle, shear = rng.normal(0, tilt), rng.normal(0, 0.05)
             corners = corners @ np.array([[np.cos(angle), np.sin(angle)], [shear - np.sin(angle), np.cos(angle)]])
-        return block, corners.astype(np.float32)
+        return corners.astype(np.float32)
 
-    def _paint(self, scene: Scene, rng: np.random.Generator, block: Block, corners: Floats, *, plate: bool) -> None:
-        height, width = scene.image.shape[:2]
-        left, top = np.floor(corners.min(0)).clip(0).astype(int)
-        right, bottom = np.minimum(np.ceil(corners.max(0)), (width, height)).astype(int)
-        patch = scene.image[top:bottom, left:right]
-        if min(patch.shape[:2]) < 4:
+    def _paint(
+        self, scene: Scene, rng: np.random.Generator, block: Block, corners: Floats, size: float, *, plate: bool
+    ) -> None:
+        placed = scene.place(block, corners)
+        if not placed:
             return
-        local = (corners - (left, top)).astype(np.float32)
-        size = patch.shape[1], patch.shape[0]
-        ink = _warp(block.ink, local, *size)
+        patch, ink, local = placed
+        width, height = ink.shape[::-1]
         ground: Colour = cv2.mean(patch)[:3]  # type: ignore[assignment]
         if plate:
             ground = random_colour(rng)
-            shape = np.zeros_like(ink)
-            cv2.fillConvexPoly(shape, local.round().astype(np.int32), 255, cv2.LINE_AA)
-            _blend(patch, surface(rng, *size, ground, rng.uniform(0, 14)), shape)
+            if self.photos and size > 16 and rng.random() < 0.4:
+                board = texture(rng, ground, photo_crop(rng, width, height, pick(rng, self.photos)))
+            else:
+                board = surface(rng, width, height, ground, rng.uniform(0, 14))
+            blend(patch, board, _polygon(ink, local))
             if rng.random() < 0.4:
-                cv2.polylines(
-                    patch, [local.round().astype(np.int32)], True, random_colour(rng), int(rng.integers(1, 4))
-                )
+                thickness = 1 + int(rng.uniform(0, size * 0.12 + 1))
+                cv2.polylines(patch, [local.round().astype(np.int32)], True, random_colour(rng), thickness)
         else:
             # Calm a busy ground, or the text would be labelled though nobody could read it.
             calm = min(1, rng.uniform(8, 30) / (float(cv2.meanStdDev(patch)[1].mean()) + 1))
             halo = cv2.blur(cv2.dilate(ink, np.ones((15, 15), np.uint8)), (15, 15))
-            _blend(patch, surface(rng, *size, ground, 0), (halo * (1 - calm)).astype(np.uint8))
-        colour = contrasting(rng, ground, 100 if self.easy else rng.uniform(25 if plate else 45, 100))
-        if not self.easy and rng.random() < 0.2:
-            shadow = (
-                np.roll(ink, rng.integers(-2, 3, 2), (0, 1)) if rng.random() < 0.5 else cv2.dilate(ink, np.ones((3, 3)))
-            )
-            _blend(patch, surface(rng, *size, contrasting(rng, colour, 70), 0), shadow)
-        _blend(patch, surface(rng, *size, colour, rng.uniform(0, 12)), ink)
-        _label(scene, block, corners)
+            blend(patch, surface(rng, width, height, ground, 0), halo * (1 - calm))
+        least = 100 if self.easy else rng.uniform((22 if plate else 45) + 300 / max(size, 9), 105)
+        colour = contrasting(rng, ground, least)
+        if self.easy:
+            blend(patch, surface(rng, width, height, colour, rng.uniform(0, 12)), ink)
+        else:
+            finish(rng, patch, ink, colour, ground, size)
 
 
-def _warp(ink: Pixels, corners: Floats, width: int, height: int) -> Pixels:
-    shrink = float(np.linalg.norm(corners[3] - corners[0])) / ink.shape[0]
-    if shrink < 0.7:
-        ink = np.asarray(cv2.GaussianBlur(ink, (0, 0), 0.4 / shrink))
-    # OpenCV's coordinates name pixel centres, and ours their edges.
-    matrix = cv2.getPerspectiveTransform(rectangle(0, 0, *ink.shape[::-1]) - 0.5, corners - 0.5)
-    return np.asarray(cv2.warpPerspective(ink, matrix, (width, height)))
-
-
-def _blend(patch: Pixels, paint: Pixels, mask: np.ndarray) -> None:
-    weight = mask.astype(np.float32) / 255
-    patch[:] = cv2.blendLinear(paint, patch, weight, 1 - weight)
-
-
-def _label(scene: Scene, block: Block, corners: Floats) -> None:
-    matrix = cv2.getPerspectiveTransform(rectangle(0, 0, *block.ink.shape[::-1]), corners)
-    frame = np.array([0, 0, *scene.image.shape[1::-1]], np.float32)
-    for word in block.words:
-        points = cv2.perspectiveTransform(np.concatenate([hull for _, hull in word])[None], matrix)[0]
-        starts = np.cumsum([0] + [len(hull) for _, hull in word[:-1]])
-        boxes = np.hstack([np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)])
-        shown = intersection(boxes, frame) / area(boxes)
-        boxes = boxes.clip(0, np.tile(frame[2:], 2))
-        for (character, _), box, share in zip(word, boxes.tolist(), shown, strict=True):
-            if share > 0:
-                scene.characters.append(Region(rectangle(*box), character, bool(share < 0.6), character))
-        if shown.any():
-            box = np.concatenate([boxes[shown > 0, :2].min(0), boxes[shown > 0, 2:].max(0)])
-            text = "".join(character for (character, _), share in zip(word, shown, strict=True) if share > 0)
-            scene.words.append(Region(rectangle(*box), ignore=bool(shown.max() < 0.6), text=text))
+def _polygon(like: Pixels, corners: Floats) -> Pixels:
+    return np.asarray(cv2.fillConvexPoly(np.zeros_like(like), corners.round().astype(np.int32), 255, cv2.LINE_AA))

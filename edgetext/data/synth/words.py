@@ -24,6 +24,10 @@ def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
     return options[int(rng.random() * len(options))]
 
 
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
 def digits(rng: np.random.Generator, pattern: str) -> str:
     return "".join(pick(rng, "0123456789") if character == "#" else character for character in pattern)
 
@@ -34,22 +38,21 @@ def _word(rng: np.random.Generator) -> str:
         return digits(rng, pick(rng, _NUMBERS))
     if kind < 0.5:
         return pick(rng, _COMMON)
-    word = "".join(
-        pick(rng, _ONSETS) + pick(rng, _VOWELS) + pick(rng, _CODAS) for _ in range(pick(rng, (1, 1, 2, 2, 2, 3)))
-    )
+    syllables = pick(rng, (1, 1, 1, 2, 2, 2, 2, 3, 3, 4))
+    word = "".join(pick(rng, _ONSETS) + pick(rng, _VOWELS) + pick(rng, _CODAS) for _ in range(syllables))
     if kind < 0.52:
         return f"www.{word}.com"
     return word + pick(rng, (".", ",", ":", "!", "'s")) if kind < 0.58 else word
 
 
-def random_lines(rng: np.random.Generator, lines: int, letters: float) -> list[list[str]]:
+def random_lines(rng: np.random.Generator, lines: int, letters: float, *, prose: bool = False) -> list[list[str]]:
     """Lines of one or more words, each line about `letters` long at most."""
-    case = pick(rng, (str.upper, str.upper, str.capitalize, str.capitalize, str.lower))
+    case = str.lower if prose else pick(rng, (str.upper, str.upper, str.capitalize, str.capitalize, str.lower))
     result = []
     for _ in range(lines):
         room = letters * rng.uniform(0.5, 1)
         line = [case(_word(rng)[: max(1, int(letters))])]
         while (room := room - len(line[-1]) - 1) > 2:
             line.append(case(_word(rng)))
-        result.append(line)
+        result.append([word.capitalize() if case is str.lower and rng.random() < 0.15 else word for word in line])
     return result
