@@ -13,7 +13,6 @@ from edgetext.data.read import read_dataset
 from edgetext.data.synth.sample import native_sizes, sample_scene, task_for
 from edgetext.data.tree import list_images, spread
 from edgetext.models.checkpoint import Checkpoint, load_checkpoint
-from edgetext.models.runner import TorchBackend
 from edgetext.models.shipped import TASKS, weights_path
 from edgetext.models.ssd import SSD
 from edgetext.runtimes.backends.base import Backend, Raw
@@ -54,11 +53,12 @@ class Reference:
         """The network's input, its outputs, each candidate's tied class, and the detections allowed."""
         manifest = self.manifest
         batch = to_input(frame, manifest.resize)
-        raw = TorchBackend(self.model, manifest).run(batch)
+        with torch.no_grad():
+            predicted = self.model.eval()(torch.from_numpy(batch))
+        raw = Raw(*(output.numpy() for output in predicted.candidates()))
         rivals = np.zeros(raw.scores.shape[1], np.int32)
         if raw.labels is not None:
-            with torch.no_grad():
-                chances, labels = self.model(torch.from_numpy(batch)).classes[0].softmax(0).topk(2, 0)
+            chances, labels = predicted.classes[0].softmax(0).topk(2, 0)
             rivals = torch.where(chances[0] - chances[1] < 2 * self.tolerance.score, labels[1], labels[0]).numpy()
         nms, best = manifest.nms, float(raw.scores.max())
         if manifest.target != "portable":

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from edgetext.models.layers import conv_norm, conv_relu
+from edgetext.models.layers import InvertedResidual, conv_norm, conv_relu
 from edgetext.models.spec import Spec
 
 # Output channels and stride of each inverted residual (Sandler et al., 2018, Table 2).
@@ -11,23 +11,10 @@ _OUTPUTS = (24, 24, 32, 32, 32, 64, 64, 64, 64, 96, 96, 96, 160, 160, 160, 320)
 _STRIDES = (2, 1, 2, 1, 1, 2, 1, 1, 1, 1, 1, 1, 2, 1, 1, 1)
 
 
-class InvertedResidual(nn.Module):
-    def __init__(self, expand: nn.Sequential, inner: int, outputs: int, stride: int, *, residual: bool) -> None:
-        super().__init__()
-        self.expand = expand
-        self.depthwise = conv_norm(inner, inner, 3, stride, groups=inner)
-        self.project = conv_norm(inner, outputs, activate=False)
-        self.residual = residual
-
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.project(self.depthwise(self.expand(x)))
-        return x + y if self.residual else y
-
-
 class MobileNetV2(nn.Module):
-    """Taps the last block at each stride from 8 up. The stem is block 0, expanding the image's three channels."""
+    """Taps the last block at each stride from `finest` up. The stem is block 0, and expands the three colours."""
 
-    def __init__(self, stem: int, expansions: tuple[int, ...]) -> None:
+    def __init__(self, stem: int, expansions: tuple[int, ...], finest: int = 8) -> None:
         super().__init__()
         blocks = [InvertedResidual(conv_norm(3, stem, 3, 2), stem, 16, 1, residual=False)]
         inputs, total = 16, 2
@@ -36,7 +23,7 @@ class MobileNetV2(nn.Module):
             same = stride == 1 and inputs == outputs
             blocks.append(InvertedResidual(conv_norm(inputs, inner), inner, outputs, stride, residual=same))
             inputs, total = outputs, total * stride
-            if total >= 8:
+            if total >= finest:
                 last_at[total] = (len(blocks) - 1, outputs)
         self.blocks = nn.ModuleList(blocks)
         self.taps = [index for index, _ in last_at.values()]
@@ -78,4 +65,4 @@ class VGG16(nn.Module):
 
 
 def build_backbone(spec: Spec) -> MobileNetV2 | VGG16:
-    return VGG16() if spec.backbone == "vgg16" else MobileNetV2(spec.stem, spec.expansions)
+    return VGG16() if spec.backbone == "vgg16" else MobileNetV2(spec.stem, spec.expansions, 4 if spec.detail else 8)

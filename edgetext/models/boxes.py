@@ -25,11 +25,17 @@ class DefaultBoxes(nn.Module):
             rows, columns = feature.shape[2:]
             stride = FIRST_STRIDE << level
             step_x, step_y = (width / columns, height / rows) if self.stretch else (stride, stride)
-            x = (torch.arange(columns, device=feature.device).float() + 0.5) * step_x
-            y = (torch.arange(rows, device=feature.device).float() + 0.5) * step_y
-            size = torch.tensor(sizes, dtype=torch.float32, device=feature.device)
-            planes = (x, y[:, None], size[:, 0, None, None], size[:, 1, None, None])
-            levels.append(torch.stack([plane.expand(len(sizes), rows, columns) for plane in planes]).flatten(1))
+            # The first cell's boxes, moved along the row and then down: few nodes once exported, and one large sum.
+            first, across, down = (
+                torch.tensor(values, dtype=torch.float32, device=feature.device).T[:, :, None, None]
+                for values in (
+                    [(step_x / 2, step_y / 2, *size) for size in sizes],
+                    [(step_x, 0, 0, 0)],
+                    [(0, step_y, 0, 0)],
+                )
+            )
+            x, y = (torch.arange(count, device=feature.device).float() for count in (columns, rows))
+            levels.append((first + across * x + down * y[:, None]).flatten(1))
         return torch.cat(levels, 1)
 
 

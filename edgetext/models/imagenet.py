@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from edgetext.models.backbones import VGG16, InvertedResidual, MobileNetV2
+from edgetext.models.backbones import VGG16, MobileNetV2
+from edgetext.models.layers import InvertedResidual
 from edgetext.models.spec import Spec
 from edgetext.models.ssd import SSD
 from edgetext.runtimes.errors import ModelError
@@ -67,7 +68,10 @@ def prune_into(narrow: MobileNetV2, whole: MobileNetV2, x: Tensor) -> None:
         wanted = other(wanted)
         mine_inner, other_inner = (block.get_parameter("project.0.weight").shape[1] for block in (mine, other))
         if mine_inner > other_inner:
-            raise ModelError(f"A block is {mine_inner} wide, and ImageNet's {other_inner}. Set pretrained = false.")
+            raise ModelError(
+                f"A block is {mine_inner} wide, and only {other_inner} in the weights to start from. "
+                "Narrow it, or start from nothing with pretrained = false."
+            )
         inner, target = _rows(other.depthwise(other.expand(x))), _rows(wanted - x if mine.residual else wanted)
         kept, weight = _select(inner - inner.mean(0), target - target.mean(0), mine_inner)
         for part in ("expand", "depthwise"):

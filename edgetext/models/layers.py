@@ -1,13 +1,16 @@
 """Convolution blocks shared by the backbones, the fusion and the heads."""
 
-from torch import nn
+from torch import Tensor, nn
+
+Kernel = int | tuple[int, int]
 
 
 def conv_norm(
-    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, *, groups: int = 1, activate: bool = True
+    inputs: int, outputs: int, kernel: Kernel = 1, stride: int = 1, *, groups: int = 1, activate: bool = True
 ) -> nn.Sequential:
     """Convolution, batch norm and, unless it is a linear bottleneck, ReLU6."""
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    down, across = (kernel, kernel) if isinstance(kernel, int) else kernel
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, ((down - 1) // 2, (across - 1) // 2), groups=groups, bias=False)
     block = nn.Sequential(conv, nn.BatchNorm2d(outputs))
     return block.append(nn.ReLU6(inplace=True)) if activate else block
 
@@ -15,6 +18,27 @@ def conv_norm(
 def separable(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     """A depthwise convolution, then a pointwise one."""
     return nn.Sequential(conv_norm(inputs, inputs, kernel, stride, groups=inputs), conv_norm(inputs, outputs))
+
+
+def silenced(block: nn.Sequential) -> nn.Sequential:
+    """A branch that starts by adding nothing, so that it can join a trained network."""
+    nn.init.zeros_(block.get_parameter("1.weight"))
+    return block
+
+
+class InvertedResidual(nn.Module):
+    def __init__(
+        self, expand: nn.Sequential, inner: int, outputs: int, stride: int, kernel: Kernel = 3, *, residual: bool
+    ) -> None:
+        super().__init__()
+        self.expand = expand
+        self.depthwise = conv_norm(inner, inner, kernel, stride, groups=inner)
+        self.project = conv_norm(inner, outputs, activate=False)
+        self.residual = residual
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.project(self.depthwise(self.expand(x)))
+        return x + y if self.residual else y
 
 
 def conv_relu(

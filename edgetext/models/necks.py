@@ -6,7 +6,7 @@ Maps grow by transposed convolution. TensorRT-RTX computes a Resize followed by 
 import torch
 from torch import Tensor, nn
 
-from edgetext.models.layers import conv_norm, conv_relu, separable
+from edgetext.models.layers import InvertedResidual, conv_norm, conv_relu, separable, silenced
 from edgetext.models.spec import Spec
 
 
@@ -22,8 +22,10 @@ class NoFusion(nn.Module):
 class TopDownFusion(nn.Module):
     """Adds each coarser map to the next finer one. The input must be a multiple of the coarsest stride."""
 
-    def __init__(self, channels: list[int], width: int) -> None:
+    def __init__(self, channels: list[int], width: int, *, detail: bool) -> None:
         super().__init__()
+        self.detail = silenced(conv_norm(channels[0], width, 2, 2, activate=False)) if detail else None
+        channels = channels[detail:]
         self.lateral = nn.ModuleList(conv_norm(inputs, width, activate=False) for inputs in channels)
         self.smooth = nn.ModuleList(separable(width, width, 5) for _ in channels)
         self.up = nn.ModuleList()
@@ -36,8 +38,11 @@ class TopDownFusion(nn.Module):
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         fused: list[Tensor] = []
-        for level in reversed(range(len(features))):
-            x = self.lateral[level](features[level])
+        levels = features[-len(self.lateral) :]
+        for level in reversed(range(len(levels))):
+            x = self.lateral[level](levels[level])
+            if self.detail and not level:
+                x = x + self.detail(features[0])
             if fused:
                 x = x + self.up[level](fused[0])
             fused.insert(0, self.smooth[level](x))
@@ -73,8 +78,15 @@ class ThesisFusion(nn.Module):
 
 def build_fusion(spec: Spec, channels: list[int]) -> NoFusion | TopDownFusion | ThesisFusion:
     if spec.fusion == "top-down":
-        return TopDownFusion(channels, spec.width)
+        return TopDownFusion(channels, spec.width, detail=spec.detail)
     return ThesisFusion(channels) if spec.fusion == "thesis" else NoFusion(channels)
+
+
+def build_row(channels: int, inner: int) -> InvertedResidual:
+    """A word is many times wider than high, and the cell at its centre has to see both of its ends."""
+    block = InvertedResidual(conv_norm(channels, inner), inner, channels, 1, (3, 9), residual=True)
+    silenced(block.project)
+    return block
 
 
 def build_extras(spec: Spec, channels: list[int]) -> tuple[nn.ModuleList, list[int]]:

@@ -25,10 +25,16 @@ class Spec(Record, frozen=True):
     fusion: Literal["top-down", "thesis", "none"] = "top-down"
     width: int = 48
     """Channels of the top-down fusion."""
+    detail: bool = False
+    """MobileNetV2: the map at stride 4, which shows the gaps between small words, joins the finest level."""
+    rows: tuple[int, ...] = ()
+    """For each level, the inner channels of an inverted residual that looks along the line, nine cells wide."""
     heads: Literal["light", "ssd"] = "light"
     """5x5 depthwise-separable heads, or SSD's single 3x3 convolution."""
     grid: Literal["stride", "stretch"] = "stride"
     """Cells are one stride apart, or spread evenly over the input as in the papers."""
+    mask: bool = False
+    """A head that marks the core of each word at stride 4. It adds a loss in training, and is never exported."""
 
 
 class BoxRule(Record, frozen=True):

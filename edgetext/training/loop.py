@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
+from edgetext.models.backbones import MobileNetV2
 from edgetext.models.checkpoint import load_checkpoint
-from edgetext.models.imagenet import load_imagenet
+from edgetext.models.imagenet import load_imagenet, prune_into
 from edgetext.models.ssd import SSD
 from edgetext.runtimes.errors import ModelError
 from edgetext.training.batches import Batch, Batches
@@ -86,7 +87,7 @@ def _start(run: Run, options: Options, batches: Batches, place: Place) -> State:
     if run.resumed:
         pass
     elif options.weights:
-        _transfer(load_checkpoint(options.weights).model, model)
+        _transfer(load_checkpoint(options.weights).model, model, batches)
     elif recipe.train.pretrained:
         load_imagenet(model, batches.first_crops(_PRUNING_CROPS))
     state = State(model.to(place.device, memory_format=torch.channels_last), recipe.train)  # type: ignore[call-overload]
@@ -95,12 +96,14 @@ def _start(run: Run, options: Options, batches: Batches, place: Place) -> State:
     return state
 
 
-def _transfer(source: SSD, model: SSD) -> None:
-    """Copies each layer that fits. A head for other classes keeps its box and score outputs, which come first."""
+def _transfer(source: SSD, model: SSD, batches: Batches) -> None:
+    """Copies each layer that fits, and prunes a wider MobileNetV2 into a narrower one.
+
+    A head for other classes keeps its box and score outputs, which come first.
+    """
     ours, theirs = model.state_dict(), source.state_dict()
-    if any(
-        name not in theirs or theirs[name].shape != ours[name].shape for name in ours if name.startswith("backbone.")
-    ):
+    backbone = [name for name in ours if name.startswith("backbone.")]
+    if backbone != [name for name in theirs if name.startswith("backbone.")]:
         raise ModelError("The backbone of --weights is not the recipe's. Use the recipe that made those weights.")
     for name, value in ours.items():
         if name in theirs and ".predict." in name and source.spec.classes != model.spec.classes:
@@ -113,6 +116,9 @@ def _transfer(source: SSD, model: SSD) -> None:
                 value[:rows] = theirs[name][:rows]
         elif name in theirs and theirs[name].shape == value.shape:
             value.copy_(theirs[name])
+    if any(theirs[name].shape != ours[name].shape for name in backbone):
+        assert isinstance(model.backbone, MobileNetV2) and isinstance(source.backbone, MobileNetV2)
+        prune_into(model.backbone, source.backbone, model.normalise(batches.first_crops(_PRUNING_CROPS)))
 
 
 def _prepare(model: SSD, freeze: int, place: Place) -> nn.Module:

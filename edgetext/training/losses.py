@@ -12,6 +12,8 @@ from edgetext.training.batches import IGNORE, Batch
 
 _NEAREST, _CHOSEN = 24, 8
 _NEGATIVES_PER_POSITIVE = 3
+_CROWD = 16
+"""A crop with more labels counts for this many, so that one page does not outweigh a batch of photos."""
 
 
 def aligned_loss(predicted: Predictions, batch: Batch, coverage: float = 0) -> dict[str, Tensor]:
@@ -32,18 +34,20 @@ def aligned_loss(predicted: Predictions, batch: Batch, coverage: float = 0) -> d
         label, image, anchor, quality = label[won], image[won], anchor[won], quality[won]
         target = torch.zeros_like(predicted.objectness).index_put_((image, anchor), quality)
         counted = _counted(predicted, batch, image, anchor)
-        weight = quality.clamp(min=0.2)
+        share = _CROWD / owners.bincount(minlength=len(batch.images)).clamp(min=_CROWD)
+        weight = quality.clamp(min=0.2) * share[image]
         total = weight.sum().clamp(min=len(batch.images))
     # Quality focal loss (Li et al., 2020).
-    focus = (predicted.objectness.sigmoid() - target).square() * counted
+    focus = (predicted.objectness.sigmoid() - target).square() * counted * share[:, None]
     score = functional.binary_cross_entropy_with_logits(predicted.objectness, target, reduction="none") * focus
     found, wanted = decoded[image, anchor], boxes[label]
     box = generalized_box_iou_loss(found, wanted) + coverage * (1 - intersection(found, wanted, torch) / area(wanted))
-    return {
+    losses = {
         "score": 2 * score.sum() / total,
         "box": 2 * (box * weight).sum() / total,
         "class": (_class_loss(predicted, image, anchor, labels[label]) * weight).sum() / total,
     }
+    return losses if predicted.mask is None else losses | {"mask": _mask_loss(predicted.mask, batch, share)}
 
 
 def ssd_loss(predicted: Predictions, batch: Batch) -> dict[str, Tensor]:
@@ -73,6 +77,34 @@ def ssd_loss(predicted: Predictions, batch: Batch) -> dict[str, Tensor]:
         "box": functional.smooth_l1_loss(predicted.offsets[image, :, anchor], wanted, reduction="sum") / total,
         "class": _class_loss(predicted, image, anchor, labels[label]).sum() / total,
     }
+
+
+def _mask_loss(logits: Tensor, batch: Batch, share: Tensor) -> Tensor:
+    """The core of a word is 1. The gaps at its ends and around it are 0, and weigh as much.
+
+    Each word weighs about the same whatever its size, and the rest of the image a little.
+    """
+    with torch.no_grad():
+        boxes, cared = batch.boxes / 4, batch.labels != IGNORE
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        letter = sizes.amin(1, keepdim=True)
+        x, y = (torch.arange(side, device=boxes.device) + 0.5 for side in logits.shape[:0:-1])
+        whose = functional.one_hot(batch.owners, len(logits)).T.float()
+
+        def paint(grow: float, value: Tensor) -> Tensor:
+            """The sum of `value` over the labels whose box, grown by this share of a letter, covers each cell."""
+            low, high = boxes[:, :2] - grow * letter, boxes[:, 2:] + grow * letter
+            across, down = (
+                (torch.minimum(cells - low[:, axis, None], high[:, axis, None] - cells) + 0.5).clamp(0, 1)
+                for axis, cells in enumerate((x, y))
+            )
+            return ((whose * value)[:, None] * down.T) @ across
+
+        target = paint(-0.2, cared).clamp(max=1)
+        weight = paint(0.4, cared / (sizes + 0.8 * letter).prod(1).clamp(min=1).sqrt() / letter[:, 0].clamp(min=2))
+        weight = (weight + 2 / logits[0].numel()) * (paint(0.1, ~cared) <= target) * share[:, None, None]
+    loss = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+    return (loss * weight).sum() / weight.sum().clamp(min=1)
 
 
 def _targets(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

@@ -25,11 +25,10 @@ def swapped_channels(graph):
 
 def shifted_default_boxes(graph):
     """Cells are counted from their corners, not their centres."""
-    consumers = graph.consumers()
-    casts = [consumers[node.output[0]][0] for node in graph.nodes if node.op_type == "Range"]
-    assert casts
-    for cast in casts:
-        consumers[cast.output[0]][0].input[1] = graph.constant(np.float32(0))
+    firsts = [name for name, value in graph.constants.items() if value.shape == (4, 3, 1, 1)]
+    assert len(firsts) == 4
+    for name in firsts:
+        graph.constants[name] = graph.constants[name] * np.float32([0, 0, 1, 1])[:, None, None, None]
 
 
 def damaged_weight(graph):

@@ -9,6 +9,7 @@ import torch
 from msgspec.structs import replace
 
 from edgetext.data.samples import Region, boxes_of, rectangle
+from edgetext.data.synth.sample import sample_scene
 from edgetext.models.checkpoint import load_checkpoint
 from edgetext.models.shipped import weights_path
 from edgetext.models.ssd import SSD
@@ -17,7 +18,7 @@ from edgetext.training.augment import cut_to, random_crop
 from edgetext.training.batches import IGNORE, Batch, Batches
 from edgetext.training.loop import Options, train
 from edgetext.training.losses import aligned_loss, ssd_loss
-from edgetext.training.recipe import Augment, Source, load_recipe
+from edgetext.training.recipe import Augment, Phase, Source, load_recipe
 from edgetext.training.setup import Request, resolve
 from tests.helpers import ROOT
 
@@ -34,7 +35,9 @@ def test_labels_follow_the_pixels_through_augmentation(seed):
     rng, image = np.random.default_rng(seed), np.zeros((600, 900, 3), np.uint8)
     image[200:300, 400:600] = 255
     regions = [Region(rectangle(400, 200, 600, 300))]
-    crop, moved = random_crop(rng, image, regions, (1024, 1024), rng.uniform(0.3, 1.2), Resize(), Augment(rotation=20))
+    crop, moved = random_crop(
+        rng, image, regions, (1024, 1024), rng.uniform(0.3, 1.2), Resize(), Augment(rotation=20, mirror=0.5)
+    )
     rows, columns = np.nonzero(crop[:, :, 0] > 127)
     np.testing.assert_allclose(
         boxes_of(moved)[0].clip(0, 1024), (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1), atol=1.3
@@ -82,6 +85,50 @@ def test_background_is_penalised_unless_it_is_dont_care(loss):
     ignored = Batch(images, torch.tensor([[0.0, 0, 64, 64]]), torch.tensor([IGNORE]), torch.tensor([0]))
     assert loss(predicted, empty)["score"] > 0 == loss(predicted, empty)["box"]
     assert sum(loss(predicted, ignored).values()) == 0
+
+
+def test_the_mask_wants_the_cores_of_words_and_not_the_gap_between_them():
+    images, boxes = (
+        torch.zeros(1, 64, 128, 3, dtype=torch.uint8),
+        [[8, 8, 56, 32], [64, 8, 120, 32], [8, 40, 120, 60.0]],
+    )
+    batch = Batch(images, torch.tensor(boxes), torch.tensor([0, 0, IGNORE]), torch.zeros(3).long())
+    mask = torch.zeros(1, 16, 32, requires_grad=True)
+    predicted = SSD(load_recipe(str(TINY)).model).eval()(images)._replace(mask=mask)
+    aligned_loss(predicted, batch)["mask"].backward()
+    assert mask.grad[0, 5, 8] < 0 < mask.grad[0, 5, 15]
+    assert mask.grad[0, 12, 16] == 0
+
+
+def test_overlaid_signs_add_labels_and_leave_the_photos_own_alone(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((400, 400, 3), 200, np.uint8))
+    (tmp_path / "gt_a.txt").write_text('180, 180, 229, 209, "own"')
+    data = (Source(synth="words", weight=1e-9), Source(".", scale=(1, 1), overlay=1))
+    phases = (Phase(((256, 256),), steps=1, batch=12),)
+    recipe = replace(load_recipe("words"), data=data, phases=phases, augment=Augment(rotation=0, colour=0))
+    batch = Batches(recipe, tmp_path)[0]
+    assert len(batch.boxes) > 24
+    for slot, image in enumerate(batch.images):
+        x1, y1, x2, y2 = batch.boxes[batch.owners == slot][0].int()
+        assert (image[y1:y2, x1:x2] == 200).all()
+
+
+def test_a_narrower_recipe_with_more_branches_starts_from_what_the_weights_find(cli, tmp_path):
+    spec = load_checkpoint(weights_path("digits")).model.spec
+    expansions = [*spec.expansions[:-2], 256, 256]
+    (tmp_path / "mine.toml").write_text(
+        f"""base = "digits"
+        model = {{ expansions = {expansions}, detail = true, rows = [16, 16, 16, 16], mask = true }}
+        train.learning_rate = 1e-6
+        data = [{{ synth = "digits" }}]
+        phases = [{{ steps = 1, crops = [[128, 128]] }}]"""
+    )
+    cli("train", "--recipe", "mine.toml", "--weights", "digits")
+    model = load_checkpoint(tmp_path / "runs/train/best.safetensors").model
+    images = torch.from_numpy(sample_scene("digits", (256, 128)).image[None])
+    before = load_checkpoint(weights_path("digits")).model(images).objectness.sigmoid()
+    assert list(model.spec.expansions) == expansions
+    assert (model(images).objectness.sigmoid() - before).abs().max() < 0.2 < before.max() / 2
 
 
 def test_a_killed_run_resumes_to_the_same_weights(cli, tmp_path):
@@ -160,6 +207,7 @@ def test_sets_are_mixed_by_weight_and_fitted_boxes_are_taken(cli, tmp_path):
         ("train.learning_rat = 1", "unknown field `learning_rat`"),
         ("train.learning_rate = -1", "learning_rate"),
         ("phases = [{ steps = 1, crops = [[100, 64]] }]", "multiples of 32"),
+        ("model.rows = [8]", "one number for each level"),
         ("[train", "line 2"),
     ],
 )
