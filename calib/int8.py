@@ -8,6 +8,7 @@ from onnxruntime.quantization.quant_utils import compute_scale_zp
 
 from edgetext.calib.layers import Layer, find_layers, per_input, weights_of
 from edgetext.calib.ranges import Channels, Range
+from edgetext.calib.stem import widen_stem
 from edgetext.export.graph import Graph
 from edgetext.runtimes.manifest import Target
 from edgetext.runtimes.model import INPUT
@@ -26,7 +27,8 @@ def quantisable(model: ModelProto, target: Target) -> list[str]:
 def to_int8(
     model: ModelProto, target: Target, ranges: dict[str, Range], channels: dict[str, Channels], chosen: Collection[str]
 ) -> ModelProto:
-    return _Quantiser(model, target == "trt", ranges, channels).rewrite(chosen)
+    quantised = _Quantiser(model, target == "trt", ranges, channels).rewrite(chosen)
+    return widen_stem(quantised) if target == "cpu" else quantised
 
 
 class _Quantiser:

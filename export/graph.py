@@ -111,19 +111,3 @@ class Graph:
         constants = [numpy_helper.from_array(value, name) for name, value in self.constants.items() if name in needed]
         graph = helper.make_graph(nodes[::-1], "edgetext", source.input, source.output, constants)
         return helper.make_model(graph, opset_imports=self._model.opset_import, ir_version=8, producer_name="edgetext")
-
-
-def without_transposed(model: ModelProto) -> ModelProto:
-    """Each 2x2 transposed convolution as a 1x1 convolution and DepthToSpace, which phones and integer kernels have."""
-    graph = Graph(model)
-    nodes, graph.nodes = graph.nodes, []
-    for node in nodes:
-        if node.op_type != "ConvTranspose":
-            graph.nodes.append(node)
-            continue
-        weight = graph.constants[node.input[1]]
-        inputs = [node.input[0], graph.constant(weight.transpose(2, 3, 1, 0).reshape(-1, len(weight), 1, 1))]
-        inputs += [graph.constant(np.tile(graph.constants[bias], 4)) for bias in node.input[2:]]
-        wide = graph.add("Conv", inputs, f"{node.output[0]}/wide", name=node.name, kernel_shape=[1, 1])
-        graph.add("DepthToSpace", [wide], node.output[0], blocksize=2, mode="DCR")
-    return graph.finish()

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from edgetext.calib.options import Calibration, Progress, no_progress
 from edgetext.export.gate import Reference, digest, run_gate
-from edgetext.export.graph import package, to_onnx, without_transposed
+from edgetext.export.graph import package, to_onnx
 from edgetext.export.plugin import with_plugin
 from edgetext.export.portable import make_portable
+from edgetext.export.rewrites import merge_pointwise, without_transposed
 from edgetext.models.checkpoint import Checkpoint, load_checkpoint
 from edgetext.models.shipped import weights_path
 from edgetext.runtimes.backends import open_backend
@@ -59,7 +60,7 @@ def build(options: Options, progress: Progress = no_progress) -> Model:
     )
     if options.plugin and (options.target != "trt" or manifest.nms.method not in kernels.METHODS):
         raise ModelError("The plugin runs plain and contextual NMS in TensorRT. Use --target trt and one of those.")
-    proto = to_onnx(checkpoint.model, manifest.resize)
+    proto = merge_pointwise(to_onnx(checkpoint.model, manifest.resize))
     if options.target != "trt" and (options.size or options.precision == "int8"):
         proto = without_transposed(proto)
 

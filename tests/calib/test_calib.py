@@ -9,14 +9,18 @@ import pytest
 
 from edgetext.calib.equalise import equalise
 from edgetext.calib.fp16 import to_fp16
+from edgetext.calib.int8 import quantisable, to_int8
 from edgetext.calib.layers import find_layers, set_weights, weights_of
 from edgetext.calib.options import Calibration, no_progress
 from edgetext.calib.ranges import choose_ranges, measure_channels
 from edgetext.calib.reduce import reduce_precision
+from edgetext.calib.stem import widen_stem
 from edgetext.data.synth.sample import sample_scene
 from edgetext.data.synth.scenes import Renderer
 from edgetext.data.write import synthesise
-from edgetext.export.graph import Graph
+from edgetext.export.graph import Graph, to_onnx
+from edgetext.models.checkpoint import load_checkpoint
+from edgetext.models.shipped import weights_path
 from edgetext.runtimes import Detector, RuntimeUnavailableError
 from edgetext.runtimes.backends.ort import cpu_session
 from edgetext.runtimes.model import read_model
@@ -43,9 +47,16 @@ def int8(exported):
     return exported("digits", precision="int8")
 
 
-def with_outlier(path, gain):
+@pytest.fixture(scope="module")
+def traced():
+    """Before its linear layers are merged, which leaves a place to plant an outlier."""
+    checkpoint = load_checkpoint(weights_path("digits"))
+    return to_onnx(checkpoint.model, checkpoint.manifest.resize)
+
+
+def with_outlier(proto, gain):
     """The same function, with one channel between two layers made `gain` times larger."""
-    graph = Graph(onnx.load(path))
+    graph = Graph(proto)
     writer, reader = (
         layer
         for layer in find_layers(graph)
@@ -70,12 +81,22 @@ def test_int8_fuses_into_integer_kernels_that_cannot_saturate(int8, tmp_path):
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 3
     onnxruntime.InferenceSession(int8, options, ["CPUExecutionProvider"])
     operators = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
-    assert (operators.count("Conv"), operators.count("QLinearConv")) == (4, 69)
+    convolutions = sum(node.op_type == "Conv" for node in onnx.load(int8).graph.node)
+    assert (operators.count("Conv"), operators.count("QLinearConv")) == (4, convolutions - 4)
     weights = [
         value for value in Graph(onnx.load(int8)).constants.values() if value.dtype == np.int8 and value.ndim == 4
     ]
     assert max(np.abs(weight.astype(int)).max() for weight in weights if weight.shape[1] > 1) == 64
     assert np.abs(scores(onnx.load(int8)) - scores(onnx.load(int8), fuse_integers=False)).max() < 0.08
+
+
+def test_the_widened_stem_gives_the_same_integers(traced):
+    channels = measure_channels(traced, BATCHES)
+    ranges = choose_ranges(traced, BATCHES, channels, "minmax")
+    plain = to_int8(traced, "portable", ranges, channels, quantisable(traced, "cpu"))
+    wide = widen_stem(plain)
+    assert (32, 12, 3, 2) in {value.shape for value in Graph(wide).constants.values()}
+    np.testing.assert_array_equal(scores(wide), scores(plain))
 
 
 def test_the_trt_form_is_symmetric_and_right_on_the_cpu(exported, int8):
@@ -103,16 +124,16 @@ def test_fp16_is_in_the_graph_and_decoding_is_not(exported):
     assert precisions("Exp", "Sigmoid") == {onnx.TensorProto.FLOAT}
 
 
-def test_a_planted_outlier_is_found_and_kept_in_float(exported, scenes):
-    proto, planted = with_outlier(exported("digits"), 500)
+def test_a_planted_outlier_is_found_and_kept_in_float(exported, traced, scenes):
+    proto, planted = with_outlier(traced, 500)
     manifest = read_model(exported("digits")).manifest
     _, report = reduce_precision(proto, manifest, "int8", scenes, Calibration(max_drop=3), no_progress)
     assert set(report["kept_in_float"]) == planted
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-def test_what_would_overflow_fp16_stays_in_fp32(exported, scenes):
-    proto, planted = with_outlier(exported("digits"), 1e5)
+def test_what_would_overflow_fp16_stays_in_fp32(exported, traced, scenes):
+    proto, planted = with_outlier(traced, 1e5)
     assert not np.abs(scores(to_fp16(proto, simulate=True)) - scores(proto)).max() < 0.02
     _, report = reduce_precision(
         proto, read_model(exported("digits")).manifest, "fp16", scenes, Calibration(), no_progress

@@ -9,8 +9,11 @@ import pytest
 from onnxruntime.tools.mobile_helpers import usability_checker
 
 from edgetext.data.synth.sample import sample_scene
-from edgetext.export.graph import package, without_transposed
+from edgetext.export.graph import package, to_onnx
 from edgetext.export.portable import make_portable
+from edgetext.export.rewrites import merge_pointwise, without_transposed
+from edgetext.models.checkpoint import load_checkpoint
+from edgetext.models.shipped import weights_path
 from edgetext.runtimes import Detections, Detector, ModelError, RuntimeUnavailableError
 from edgetext.runtimes.manifest import Manifest, Nms
 from edgetext.runtimes.model import read_model
@@ -80,6 +83,14 @@ def test_a_fixed_size_is_recommended_for_phone_accelerators(exported, detector, 
         assert usability_checker.analyze_model(path, logger=logging.getLogger("phones"))
     for provider in ("NNAPI", "CoreML MLProgram"):
         assert f"Model should perform well with {provider} as is: YES" in caplog.text
+
+
+def test_linear_layers_are_merged_exactly(model, scene):
+    checkpoint, manifest = load_checkpoint(weights_path("words")), read_model(model).manifest
+    plain = to_onnx(checkpoint.model, manifest.resize)
+    merged = merge_pointwise(plain)
+    assert len(merged.graph.node) == len(plain.graph.node) - 1
+    assert_same(*(Detector(package(proto, manifest), "ort")(scene.image) for proto in (merged, plain)))
 
 
 def test_transposed_convolutions_are_rewritten_exactly(model, detector, scene):
