@@ -26,6 +26,7 @@ _LINE_SHAPE = 3
 """Text reaches further across than down, so groups are kept wide and low."""
 # Pairs in a group: any more, and each temporary array costs page faults.
 _PAIRS, _FEW = 24_000, 16
+_FIRST_ROUND = 128
 
 Reach = tuple[float, float] | None
 Measure = Callable[[Floats, Floats], Floats]
@@ -89,12 +90,19 @@ def within(a: Any, b: Any, reach: tuple[Any, Any]) -> Any:
 
 def leaders(boxes: Floats, threshold: float, reach: Reach = None, measure: Measure = iou) -> Ints:
     """Step 5 on boxes sorted best first: for each, the index of the kept box that removes it, or its own."""
-    leader = np.arange(len(boxes))
-    starts, others, _ = _overlaps(boxes, threshold, reach, measure)
-    for index in range(len(boxes)):
-        if leader[index] == index:
-            rivals = others[starts[index] : starts[index + 1]]
-            leader[rivals[(rivals > index) & (leader[rivals] == rivals)]] = index
+    leader, undecided, count = np.arange(len(boxes)), np.arange(len(boxes)), _FIRST_ROUND
+    # The best few are settled among themselves, and remove most of the others, which then never meet one another.
+    while len(undecided):
+        best, rest = undecided[:count], undecided[count:]
+        starts, others, _ = _overlaps(boxes[best], threshold, reach, measure)
+        for place, index in enumerate(best.tolist()):
+            if leader[index] == index:
+                rivals = best[others[starts[place] : starts[place + 1]]]
+                leader[rivals[(rivals > index) & (leader[rivals] == rivals)]] = index
+        for rows, columns in _nearby(boxes, (0, 0), rest, best[leader[best] == best]) if len(rest) else ():
+            row, column, _ = _rivals(boxes, rows, columns, threshold, reach, measure)
+            np.minimum.at(leader, row, column)
+        undecided, count = rest[leader[rest] == rest], 3 * count
     return leader
 
 
@@ -103,18 +111,17 @@ def _offsets(a: Any, b: Any) -> tuple[Any, Any]:
     return dx, (a[..., 1] + a[..., 3]) * 0.5 - (b[..., 1] + b[..., 3]) * 0.5
 
 
-def _nearby(boxes: Floats, margin: tuple[float, float], chosen: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Compact groups of the `chosen` boxes, each with all that touch it once they have grown by `margin` heights.
+def _nearby(boxes: Floats, margin: tuple[float, float], chosen: Ints, among: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Compact groups of the `chosen` boxes, each with those of `among` that touch it, all grown by `margin` heights.
 
     Halving the set until it is small keeps a dense page from costing the square of its candidates.
     """
-    everything = np.arange(len(boxes))
-    if len(chosen) * len(boxes) <= _PAIRS:
-        yield chosen, everything
+    if len(chosen) * len(among) <= _PAIRS:
+        yield chosen, among
         return
     grow = np.array(margin, np.float32) * (boxes[:, 3:] - boxes[:, 1:2])
     low, high = (boxes[:, :2] - grow).T.copy(), (boxes[:, 2:] + grow).T.copy()
-    pending = [(chosen, everything)]
+    pending = [(chosen, among)]
     while pending:
         rows, columns = pending.pop()
         for axis in (0, 1):
@@ -132,7 +139,8 @@ def _best_neighbour(boxes: Floats, scores: Floats, nms: Nms) -> Ints:
     """Most candidates would miss the threshold even beside a perfect neighbour. They lend context, but seek none."""
     partner = np.arange(len(boxes))
     ceiling = nms.alpha * scores + (nms.beta + abs(1 - nms.alpha - nms.beta)) * np.sqrt(scores * scores.max())
-    for rows, columns in _nearby(boxes, _CONTEXT_REACH, np.flatnonzero(ceiling >= nms.min_score - 1e-5)):
+    seekers = np.flatnonzero(ceiling >= nms.min_score - 1e-5)
+    for rows, columns in _nearby(boxes, _CONTEXT_REACH, seekers, np.arange(len(boxes))):
         partner[rows] = columns[support(boxes[rows, None], boxes[columns], scores[columns]).argmax(1)]
     return partner
 
@@ -145,17 +153,23 @@ def _next_in_order(boxes: Floats) -> Ints:
     return np.where(following < len(boxes), order[following.clip(max=len(boxes) - 1)], np.arange(len(boxes)))
 
 
+def _rivals(
+    boxes: Floats, rows: Ints, columns: Ints, threshold: float, reach: Reach, measure: Measure
+) -> tuple[Ints, Ints, Floats]:
+    """The pairs that meet step 5's conditions, and their IoU."""
+    a, b = boxes[rows, None], boxes[columns]
+    overlap = measure(a, b)
+    close = overlap >= max(threshold, 1e-9)
+    row, column = np.nonzero(close & within(a, b, reach) if reach else close)
+    return rows[row], columns[column], overlap[row, column]
+
+
 def _overlaps(boxes: Floats, threshold: float, reach: Reach, measure: Measure = iou) -> tuple[list[int], Ints, Floats]:
     """Each box's rivals and their IoU with it, as compressed rows: box i has entries starts[i] to starts[i + 1]."""
-    found = []
-    for rows, columns in _nearby(boxes, (0, 0), np.arange(len(boxes))):
-        overlap = measure(boxes[rows, None], boxes[columns])
-        row, column = np.nonzero(overlap >= max(threshold, 1e-9))
-        found.append((rows[row], columns[column], overlap[row, column]))
+    every = np.arange(len(boxes))
+    found = [_rivals(boxes, *group, threshold, reach, measure) for group in _nearby(boxes, (0, 0), every, every)]
     first, second, overlap = (np.concatenate(parts) for parts in zip(*found, strict=True))
     order = np.argsort(first, kind="stable")
-    if reach:
-        order = order[within(boxes[first], boxes[second], reach)[order]]
     return np.searchsorted(first[order], np.arange(len(boxes) + 1)).tolist(), second[order], overlap[order]
 
 

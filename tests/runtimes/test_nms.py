@@ -90,6 +90,26 @@ def test_a_confident_neighbour_lifts_a_weak_box_over_the_threshold():
     assert suppress(boxes, scores, SIZE, Nms("plain"))[0].tolist() == [0]
 
 
+def test_a_heap_of_candidates_is_not_compared_pair_by_pair():
+    boxes, pairs = (
+        (np.random.default_rng(0).normal(0, 5, (5000, 4)) + np.array((0, 0, 300, 200))).astype(np.float32),
+        [],
+    )
+    leader = module.leaders(boxes, 0.25, measure=lambda a, b: pairs.append(len(a) * len(b)) or module.iou(a, b))
+    assert not leader.any()
+    assert sum(pairs) < 10 * len(boxes)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_box_follows_the_best_kept_box_that_overlaps_it(seed):
+    boxes, kept, expected = np.random.default_rng(seed).permutation(candidates(seed, 120)[0]), [], []
+    boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+    for index, box in enumerate(boxes.tolist()):
+        expected.append(next((k for k, other in kept if overlap(box, other) >= 0.3), index))
+        kept += [(index, box)] * (expected[-1] == index)
+    assert module.leaders(boxes, 0.3).tolist() == expected
+
+
 def test_a_dense_page_loses_nothing_and_is_not_compared_pair_by_pair(monkeypatch):
     starts = np.stack(np.meshgrid(np.arange(40) * 50, np.arange(60) * 24), -1).reshape(-1, 2)
     boxes = np.hstack([starts, starts + np.array((42, 16))]).astype(np.float32).repeat(3, 0)
