@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from itertools import cycle
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
-from edgetext.runtimes.backends import RUNTIMES, default_threads, open_backend
+from edgetext.runtimes.backends import RUNTIMES, open_backend
 from edgetext.runtimes.backends.base import Backend, Mark, no_mark
 from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.errors import EdgetextError, ImageError, ModelError, ParityError
@@ -18,10 +20,12 @@ from edgetext.runtimes.images import Color, Frame, ImageLike, gpu_frame, is_on_g
 from edgetext.runtimes.manifest import MAX_SIDE, Nms, NmsMethod, Resize
 from edgetext.runtimes.model import Model, read_model
 from edgetext.runtimes.parity import check_probe, passed
-from edgetext.runtimes.prefetch import read_ahead
+from edgetext.runtimes.prefetch import in_order, read_ahead
 from edgetext.runtimes.views import VOTER_SHARE, detect_tiled, vote
 
 Source = str | os.PathLike[str] | Model | Backend
+_STREAM_BATCH = 8
+"""A stream holds several groups of frames at once, so they are smaller than those of `batch`."""
 
 
 class Detector:
@@ -30,7 +34,7 @@ class Detector:
     Args:
         model: An exported model, or a list of models that vote.
         runtime: ort, cuda, trt, or auto for the fastest that works.
-        threads: CPU threads for the network. The default is the number of cores, up to four.
+        threads: CPU threads, which share one image or take one each. The default is the cores, up to four.
         min_score: The threshold. The default is the model's own.
         nms: The NMS method. The default is the model's own.
         color: The channel order of arrays. A call may override it.
@@ -100,10 +104,12 @@ class Detector:
         _require_many(images)
         if not isinstance(images, Sequence | np.ndarray):
             return list(self.stream(images, color=color))
-        step, results = self._group_size(), []
-        for start in range(0, len(images), step):
-            results += self._detect([self.read(image, color) for image in images[start : start + step]])
-        return results
+        backend = self._backend()
+        groups = [images[start : start + backend.max_batch] for start in range(0, len(images), backend.max_batch)]
+        # A GPU frame is ordered after the work on the calling thread's stream, so it stays on that thread.
+        workers = 1 if len(groups) < 2 or any(map(is_on_gpu, images)) else backend.concurrency
+        results = in_order(groups, lambda group: self._detect([self.read(image, color) for image in group]), workers)
+        return [found for group in results for found in group]
 
     @overload
     def stream(
@@ -130,32 +136,28 @@ class Detector:
             except ImageError as error:
                 return error
 
-        workers = 1 if self.backends[0].device_index is None else default_threads()
-        for group in read_ahead(map(_snapshot, frames), load, self._group_size(), workers):
+        def detect(group: list[Future[Frame | ImageError]]) -> list[Detections | ImageError]:
             loaded = [future.result() for future in group]
             results = iter(self._detect([entry for entry in loaded if isinstance(entry, Frame)]))
-            for entry in loaded:
-                if isinstance(entry, ImageError) and not return_errors:
-                    raise entry
-                yield entry if isinstance(entry, ImageError) else next(results)
+            return [entry if isinstance(entry, ImageError) else next(results) for entry in loaded]
+
+        backend = self._backend()
+        groups = read_ahead(map(_snapshot, frames), load, min(backend.max_batch, _STREAM_BATCH), backend.decoders)
+        for results in in_order(groups, detect, backend.concurrency):
+            for result in results:
+                if isinstance(result, ImageError) and not return_errors:
+                    raise result
+                yield result
 
     def compare(self, image: ImageLike, methods: Sequence[Nms]) -> list[Detections]:
         """The image's detections under each of several NMS settings. Without tiling, they share the network's work."""
-        frame = self.read(image)
-        if self.tile:
-            return [self._detect([frame], nms=nms)[0] for nms in methods]
-        if len(self.views) == 1:
-            return self.backends[0].compare(frame, self.views[0][1], methods)
-        votes = [
-            backend.compare(frame, resize, [self._voters(nms) for nms in methods]) for backend, resize in self.views
-        ]
-        return [vote(list(views), nms.min_score) for nms, views in zip(methods, zip(*votes, strict=True), strict=True)]
+        return self._detect([self.read(image)], methods=methods)
 
     def read(self, image: ImageLike, color: Color | None = None, *, upright: bool = True) -> Frame:
         """Decodes an image as a call would. Any call takes the result in the image's place."""
         color = _checked(color) if color else self.color
         if is_on_gpu(image):
-            return gpu_frame(image, color, None if self.tile else self.backends[0].device_index)
+            return gpu_frame(image, color, None if self.tile else self._backend().device_index)
         return read_frame(image, color, self._decode_for, upright=upright)
 
     def close(self) -> None:
@@ -175,32 +177,29 @@ class Detector:
         """The model travels inside, so the other side needs no file."""
         return self._again, ()
 
-    def _group_size(self) -> int:
-        self._require_open()
-        return self.backends[0].max_batch
-
-    def _require_open(self) -> None:
+    def _backend(self) -> Backend:
         if not self.views:
             raise EdgetextError("This Detector is closed. Make a new one.")
+        return self.backends[0]
 
-    def _detect(self, frames: list[Frame], mark: Mark = no_mark, nms: Nms | None = None) -> list[Detections]:
-        self._require_open()
-        nms = nms or self.nms
+    def _detect(self, frames: list[Frame], mark: Mark = no_mark, methods: Sequence[Nms] = ()) -> list[Detections]:
+        """For each frame, a result for each method."""
+        self._backend()
+        methods = methods or [self.nms]
         if len(self.views) == 1:
-            return self._view(frames, *self.views[0], nms, mark)
-        votes = [self._view(frames, *view, self._voters(nms), mark) for view in self.views]
-        return [vote(list(views), nms.min_score) for views in zip(*votes, strict=True)]
+            return self._view(frames, *self.views[0], methods, mark)
+        voters = [replace(nms, min_score=self.min_score * VOTER_SHARE) for nms in methods]
+        votes = zip(*(self._view(frames, *view, voters, mark) for view in self.views), strict=True)
+        return [vote(list(views), nms.min_score) for views, nms in zip(votes, cycle(methods))]
 
-    def _voters(self, nms: Nms) -> Nms:
-        return replace(nms, min_score=self.min_score * VOTER_SHARE)
-
-    def _view(self, frames: list[Frame], backend: Backend, resize: Resize, nms: Nms, mark: Mark) -> list[Detections]:
-        if not self.tile:
-            return backend.detect(frames, resize, nms, mark)
-        return [
-            detect_tiled(frame, resize, lambda tile, rule: backend.detect([tile], rule, nms, mark)[0])
-            for frame in frames
-        ]
+    def _view(
+        self, frames: list[Frame], backend: Backend, resize: Resize, methods: Sequence[Nms], mark: Mark
+    ) -> list[Detections]:
+        if self.tile:
+            return [detect_tiled(backend, frame, resize, nms, mark) for frame in frames for nms in methods]
+        if len(methods) == 1:
+            return backend.detect(frames, resize, methods[0], mark)
+        return [found for frame in frames for found in backend.compare(frame, resize, methods)]
 
 
 def choose_nms(own: Nms, method: str | None, min_score: float | None) -> Nms:

@@ -11,6 +11,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def in_order(items: Iterable[T], work: Callable[[T], R], workers: int) -> Iterator[R]:
+    """`map`, on several threads, and never more than a few items ahead of the caller."""
+    if workers == 1:
+        return map(work, items)
+    return (future.result() for (future,) in read_ahead(items, work, 1, workers))
+
+
 def read_ahead(items: Iterable[T], load: Callable[[T], R], most: int, workers: int) -> Iterator[list[Future[R]]]:
     """Groups of up to `most` loaded items. A group never waits for more, so a live source is answered at once.
 

@@ -1,14 +1,13 @@
 """Detection from several views of one image: scales and models that vote, and tiles."""
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec.structs import replace
 
+from edgetext.runtimes.backends.base import Backend, Mark
 from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.geometry import Floats, area, intersection
 from edgetext.runtimes.images import Frame
-from edgetext.runtimes.manifest import Resize
+from edgetext.runtimes.manifest import Nms, Resize
 from edgetext.runtimes.nms import leaders
 from edgetext.runtimes.resize import halve
 
@@ -43,7 +42,7 @@ def vote(views: list[Detections], min_score: float) -> Detections:
     return fused[np.argsort(-totals, kind="stable")[: np.count_nonzero(fused.scores >= min_score)]]
 
 
-def detect_tiled(frame: Frame, resize: Resize, detect: Callable[[Frame, Resize], Detections]) -> Detections:
+def detect_tiled(backend: Backend, frame: Frame, resize: Resize, nms: Nms, mark: Mark) -> Detections:
     """Overlapping tiles at full resolution, then at a half, a quarter and so on, and last the whole image.
 
     A box near a tile's inner edge is dropped: the next tile, or a coarser level, sees that word whole.
@@ -58,7 +57,7 @@ def detect_tiled(frame: Frame, resize: Resize, detect: Callable[[Frame, Resize],
                 tile = pixels[top : top + size[1], left : left + size[0]]
                 height, width = tile.shape[:2]
                 unscaled = resize if resize.fixed else replace(resize, rule="long-side", side=max(width, height))
-                found = detect(Frame(tile, width, height), unscaled)
+                (found,) = backend.detect([Frame(tile, width, height)], unscaled, nms, mark)
                 heights = found.boxes[:, 3] - found.boxes[:, 1]
                 inner = np.array([left > 0, top > 0, left + width < columns, top + height < rows])
                 margins = np.abs(found.boxes - (0, 0, width, height))
@@ -67,7 +66,7 @@ def detect_tiled(frame: Frame, resize: Resize, detect: Callable[[Frame, Resize],
                 moved = (found.boxes + np.array((left, top) * 2, np.float32)) * factor
                 parts.append(Detections(moved, found.scores, found.labels, found.classes))
         pixels, factor = halve(pixels, 2, 2), factor * 2
-    found = detect(frame, resize)
+    (found,) = backend.detect([frame], resize, nms, mark)
     if not parts:
         return found
     found = Detections.join(

@@ -13,6 +13,7 @@ from edgetext.runtimes import Detections, Detector
 from edgetext.runtimes.errors import DataError, ImageError
 from edgetext.runtimes.geometry import Pixels
 from edgetext.runtimes.images import SUFFIXES, Frame, check_size, read_image
+from edgetext.runtimes.prefetch import in_order
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"})
 # These containers state their frame count. For the others, OpenCV estimates it.
@@ -88,14 +89,24 @@ def detect_all(detector: Detector, inputs: list[Input]) -> Iterator[tuple[Item, 
     """In order. An input that cannot be read gives its error, and the rest go on."""
     pending: deque[Item | ImageError] = deque()
 
-    def frames() -> Iterator[Frame]:
+    def jobs() -> Iterator[Input | Item | ImageError]:
         for entry in inputs:
             try:
-                for item in _video(entry) if entry.is_video else [Item(entry, detector.read(entry.path))]:
-                    pending.append(item)
-                    yield item.frame
+                yield from _video(entry) if entry.is_video else [entry]
             except ImageError as error:
-                pending.append(error)
+                yield error
+
+    def load(job: Input | Item | ImageError) -> Item | ImageError:
+        try:
+            return Item(job, detector.read(job.path)) if isinstance(job, Input) else job
+        except ImageError as error:
+            return error
+
+    def frames() -> Iterator[Frame]:
+        for item in in_order(jobs(), load, detector.backends[0].decoders):
+            pending.append(item)
+            if isinstance(item, Item):
+                yield item.frame
 
     for found in detector.stream(frames()):
         while isinstance(item := pending.popleft(), ImageError):

@@ -48,6 +48,10 @@ class Backend(ABC):
     """The GPU whose frames it takes without a copy to the host."""
     max_batch = 1
     """Images of one input shape that run together. On a CPU, one at a time is fastest."""
+    concurrency = 1
+    """Batches that are best run at the same time, each on a thread of its own."""
+    decoders = 1
+    """Threads that decode images ahead of them."""
 
     @abstractmethod
     def run(self, batch: Pixels) -> Raw:
@@ -71,8 +75,6 @@ class Backend(ABC):
 
     def compare(self, frame: Frame, resize: Resize, methods: Sequence[Nms]) -> list[Detections]:
         """One frame's detections under each of several settings, from one pass of the network."""
-        if len(methods) == 1:
-            return self.detect([frame], resize, methods[0])
         raw, layout = self.run(to_input(frame, resize)), plan(resize, frame.width, frame.height)
         return [self.finish(raw, 0, frame, layout, nms) for nms in methods]
 

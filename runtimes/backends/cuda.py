@@ -1,5 +1,6 @@
 """onnxruntime's CUDA provider, with bound buffers and its own CUDA graph, on our stream."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from edgetext.runtimes.backends.ort import import_ort, session_options
 from edgetext.runtimes.errors import RuntimeUnavailableError
 from edgetext.runtimes.gpu.device import Device
-from edgetext.runtimes.gpu.pipeline import GpuBackend, Shape
+from edgetext.runtimes.gpu.lane import Shape
+from edgetext.runtimes.gpu.pipeline import GpuBackend
 from edgetext.runtimes.model import AXES, INPUT, Model
 
 PROVIDER = "CUDAExecutionProvider"
@@ -33,7 +35,8 @@ def fixed_options(shape: Shape) -> Any:
 class _Network:
     capturable = False
 
-    def __init__(self, model: Model, shape: Shape, device: Device) -> None:
+    def __init__(self, model: Model, shape: Shape, device: Device, runner: ThreadPoolExecutor) -> None:
+        self._runner = runner
         ort, options = import_ort(), fixed_options(shape)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         provider = {
@@ -64,7 +67,7 @@ class _Network:
             self._binding.bind_output(output.name, "cuda", self._index, dtype, shape, addresses[output.name])
 
     def enqueue(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        self._runner.submit(self._session.run_with_iobinding, self._binding).result()
 
 
 class CudaBackend(GpuBackend):
@@ -77,6 +80,8 @@ class CudaBackend(GpuBackend):
         super().__init__(model.manifest, Device(device))
         self.description = f"onnxruntime {ort.__version__} on {self.device.name}"
         self._model = model
+        # With a CUDA graph, onnxruntime allows a session to be run from one thread alone.
+        self._runner = ThreadPoolExecutor(1, "edgetext-cuda")
 
-    def open_network(self, shape: Shape) -> _Network:
-        return _Network(self._model, shape, self.device)
+    def open_network(self, shape: Shape, device: Device) -> _Network:
+        return _Network(self._model, shape, device, self._runner)

@@ -1,6 +1,8 @@
 """onnxruntime on the CPU."""
 
+import threading
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from edgetext.runtimes.manifest import Nms, Resize
 from edgetext.runtimes.model import INPUT, Model
 
 _FATAL_ONLY = 4
+_CALM_RUNS = 4
 
 
 def import_ort() -> Any:
@@ -50,16 +53,31 @@ def cpu_session(content: bytes, threads: int, name: str = "The model", *, fuse_i
 
 
 class OrtBackend(Backend):
+    """A lone image gets all the threads. Images that arrive together get one each, which wastes far less."""
+
     name = "ort"
 
     def __init__(self, model: Model, threads: int) -> None:
         self.manifest = model.manifest
         # TensorRT's INT8 weights use all eight bits, which would saturate the integer kernels of a CPU without VNNI.
-        self.session = cpu_session(model.content, threads, model.name, fuse_integers=model.manifest.target != "trt")
+        fuse = model.manifest.target != "trt"
+        self._session = cache(partial(cpu_session, model.content, name=model.name, fuse_integers=fuse))
+        self._session(threads)
+        self.concurrency = self.decoders = self._threads = threads
+        self._running: set[int] = set()
+        self._calm = _CALM_RUNS
         self.description = f"onnxruntime {import_ort().__version__} on the CPU, {threads} thread{'s' * (threads > 1)}"
 
     def run(self, batch: Pixels) -> Raw:
-        return Raw(*self.session.run(None, {INPUT: batch}))
+        return Raw(*self._infer({INPUT: batch}))
+
+    def _infer(self, inputs: dict[str, Pixels]) -> Any:
+        self._running.add(threading.get_ident())
+        try:
+            self._calm = 0 if len(self._running) > 1 else self._calm + 1
+            return self._session(self._threads if self._calm >= _CALM_RUNS else 1).run(None, inputs)
+        finally:
+            self._running.discard(threading.get_ident())
 
 
 class PortableBackend(OrtBackend):
@@ -77,7 +95,7 @@ class PortableBackend(OrtBackend):
             )
         results = []
         for frame in frames:
-            boxes, scores, labels = self.session.run(None, {"image": np.ascontiguousarray(frame.pixels[:, :, ::-1])})
+            boxes, scores, labels = self._infer({"image": np.ascontiguousarray(frame.pixels[:, :, ::-1])})
             boxes *= (frame.width / frame.pixels.shape[1], frame.height / frame.pixels.shape[0]) * 2
             results.append(Detections(boxes, scores, labels, self.manifest.classes)[scores >= nms.min_score])
         mark("network")

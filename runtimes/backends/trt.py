@@ -5,7 +5,8 @@ from typing import Any
 from edgetext.runtimes.errors import RuntimeUnavailableError
 from edgetext.runtimes.gpu import engines
 from edgetext.runtimes.gpu.device import Device
-from edgetext.runtimes.gpu.pipeline import GpuBackend, Shape
+from edgetext.runtimes.gpu.lane import Shape
+from edgetext.runtimes.gpu.pipeline import GpuBackend
 from edgetext.runtimes.model import INPUT, PLUGIN_TENSORS, Model
 
 
@@ -53,7 +54,10 @@ class _Engine:
 
 
 class _Network:
-    """Each shape has a context of its own, because a CUDA graph holds on to its context's state."""
+    """Each lane has a context of its own, because a CUDA graph holds on to its context's state.
+
+    From TensorRT 10, contexts may share an optimisation profile.
+    """
 
     capturable = True
 
@@ -74,6 +78,8 @@ class _Network:
 
 class TrtBackend(GpuBackend):
     name = "trt"
+    concurrency = 3
+    """One batch on the host, one uploading and one computing."""
 
     def __init__(self, model: Model, device: int) -> None:
         version = engines.version()
@@ -83,11 +89,11 @@ class TrtBackend(GpuBackend):
         self._model = model
         self._engines: dict[engines.Profile, _Engine] = {}
 
-    def open_network(self, shape: Shape) -> _Network:
+    def open_network(self, shape: Shape, device: Device) -> _Network:
         profile = engines.profile_for(self.manifest.resize, *shape)
         if profile not in self._engines:
             self._engines[profile] = _Engine(self._model, profile, self.device.name)
-        return _Network(self._engines[profile], shape, self.device.stream, plugin=self.manifest.plugin)
+        return _Network(self._engines[profile], shape, device.stream, plugin=self.manifest.plugin)
 
     def lane_ready(self) -> None:
         for engine in self._engines.values():

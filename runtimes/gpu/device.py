@@ -1,5 +1,6 @@
 """One GPU and one stream on it, through CuPy. All of the project's CUDA calls are here."""
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -32,7 +33,17 @@ class Device:
             self._stream = self._cuda.Stream(non_blocking=True)
             module = self._cupy.RawModule(code=kernels.source(), options=kernels.OPTIONS)
             self._kernels = {name: module.get_function(name) for name in ("suppress", "resize")}
-        self.stream: int = self._stream.ptr
+
+    @property
+    def stream(self) -> int:
+        return int(self._stream.ptr)
+
+    def with_own_stream(self) -> "Device":
+        """The same GPU and kernels. Work on the two overlaps."""
+        other = copy.copy(self)
+        with self.current():
+            other._stream = self._cuda.Stream(non_blocking=True)
+        return other
 
     def current(self) -> AbstractContextManager[Any]:
         """Makes it the calling thread's device."""

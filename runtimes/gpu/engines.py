@@ -77,32 +77,40 @@ def profile_for(resize: Resize, batch: int, height: int = 0, width: int = 0) -> 
 
 
 def build_engine(model: Model, profile: Profile) -> bytes:
-    """Strongly typed, so that the precision is the graph's. TensorRT-RTX needs no GPU for this."""
-    trt, resize = import_tensorrt(), model.manifest.resize
     register_plugin(model)
+    resize, largest = model.manifest.resize, (profile.height, profile.width)
+    sizes = [largest] * 3
+    if not resize.fixed:
+        rows, columns = largest
+        rows, columns = (rows, min(2 * rows, columns)) if resize.rule == "height" else (rows * 3 // 4, columns)
+        sizes[:2] = (resize.stride, resize.stride), (rows + -rows % resize.stride, columns)
+    shapes: dict[str, list[tuple[int, ...]]] = {INPUT: [(profile.batch, *size, 3) for size in sizes]}
+    if model.manifest.plugin and not resize.fixed:
+        shapes[PLUGIN_TENSORS[0]] = [(profile.batch, 2)] * 3
+    return build_plan(model.content, model.name, shapes)
+
+
+def build_plan(content: bytes, name: str, shapes: dict[str, list[tuple[int, ...]]]) -> bytes:
+    """Strongly typed, so that the precision is the graph's. TensorRT-RTX needs no GPU for this.
+
+    `shapes` has each free input's smallest, usual and largest shape.
+    """
+    trt = import_tensorrt()
     builder = trt.Builder(logger())
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger())
-    if not parser.parse(model.content):
+    if not parser.parse(content):
         cause = parser.get_error(0).desc() if parser.num_errors else "no reason given"
-        raise ModelError(f"{version()} cannot read {model.name} ({cause}). Export it with --target trt.")
-    config = builder.create_builder_config()
+        raise ModelError(f"{version()} cannot read {name} ({cause}). Export it with --target trt.")
+    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     config.clear_flag(trt.BuilderFlag.TF32)  # An FP32 model is held to FP32's tolerance.
-    largest = (profile.height, profile.width)
-    smallest = largest if resize.fixed else (resize.stride, resize.stride)
-    usual = (
-        (profile.height, 2 * profile.height) if resize.rule == "height" else (profile.height * 3 // 4, profile.width)
-    )
-    usual = largest if resize.fixed else (usual[0] + -usual[0] % resize.stride, min(usual[1], profile.width))
-    shapes = builder.create_optimization_profile()
-    shapes.set_shape(INPUT, *((profile.batch, *size, 3) for size in (smallest, usual, largest)))
-    if model.manifest.plugin and not resize.fixed:
-        shapes.set_shape(PLUGIN_TENSORS[0], *[(profile.batch, 2)] * 3)
-    config.add_optimization_profile(shapes)
+    for tensor, limits in shapes.items():
+        profile.set_shape(tensor, *limits)
+    config.add_optimization_profile(profile)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise RuntimeUnavailableError(
-            f"{version()} could not build {model.name}; its own message is above. Try --precision fp16, or use cuda."
+            f"{version()} could not build {name}; its own message is above. Try --precision fp16, or use cuda."
         )
     return bytes(plan)
 

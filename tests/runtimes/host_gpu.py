@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -34,13 +35,16 @@ class HostDevice:
             ["g++", "-std=c++20", "-O1", "-shared", "-fPIC", "-pthread", "-I", folder, source, "-o", library],
             check=True,
         )
-        self.library = ctypes.CDLL(str(library))
+        self.library, self.launching = ctypes.CDLL(str(library)), threading.Lock()
 
     def empty(self, shape, dtype):
         """Full of 0xFF, which is NaN and -1, so that reading what was never written shows."""
         return np.full(int(np.prod(shape)) * np.dtype(dtype).itemsize, 255, np.uint8).view(dtype).reshape(shape)
 
     pinned = empty
+
+    def with_own_stream(self):
+        return self
 
     def adopt(self, frame):
         return frame.array
@@ -55,7 +59,8 @@ class HostDevice:
         values = [np.array(value) for value in launch.arguments]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_int * 32)(*(value.nbytes for value in values))
-        assert getattr(self.library, f"host_{launch.name}")(launch.blocks, launch.threads, pointers, sizes) == 0
+        with self.launching:  # The stand-in's shared memory is static.
+            assert getattr(self.library, f"host_{launch.name}")(launch.blocks, launch.threads, pointers, sizes) == 0
 
     def record(self, work):
         return work
@@ -83,10 +88,11 @@ class HostNetwork:
 
 class HostBackend(GpuBackend):
     name = description = "host"
+    concurrency = 3
 
     def __init__(self, model, device):
         super().__init__(model.manifest, device)
         self.model = model
 
-    def open_network(self, shape):
+    def open_network(self, shape, device):
         return HostNetwork(self.model, shape)

@@ -81,8 +81,16 @@ def test_a_stream_keeps_order_when_the_source_refills_one_buffer(detector):
         assert_same(found, detector(frame))
 
 
-def test_a_stream_reads_little_ahead_and_does_not_wait_for_more(detector, images):
-    taken, answered = [], threading.Event()
+def test_images_that_run_side_by_side_keep_their_order_and_results(model, detector, images):
+    several, expected = Detector(model, "ort", threads=3), [detector(image) for image in images]
+    for results in (several.batch(images * 2), list(several.stream(images * 2))):
+        for found, wanted in zip(results, expected * 2, strict=True):
+            assert_same(found, wanted)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_stream_reads_little_ahead_and_does_not_wait_for_more(model, images, threads):
+    detector, taken, answered = Detector(model, "ort", threads), [], threading.Event()
 
     def endless():
         while True:
@@ -96,11 +104,12 @@ def test_a_stream_reads_little_ahead_and_does_not_wait_for_more(detector, images
     for _ in range(4):
         next(stream)
     stream.close()
-    assert len(taken) <= 10
+    assert len(taken) <= 5 + 5 * threads
 
 
-def test_a_stream_reports_errors_in_their_place(detector, images):
-    frames = [images[0], b"junk", images[1]]
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_stream_reports_errors_in_their_place(model, images, threads):
+    detector, frames = Detector(model, "ort", threads), [images[0], b"junk", images[1]]
     assert [type(r) for r in detector.stream(frames, return_errors=True)] == [Detections, ImageError, Detections]
     stream = detector.stream(frames)
     assert len(next(stream))
@@ -122,8 +131,9 @@ def test_a_closed_detector_says_so(model, images):
     with Detector(model, "ort") as detector:
         found = detector(images[0])
     assert len(found)
-    with pytest.raises(EdgetextError, match="closed"):
-        detector(images[0])
+    for call in (detector, lambda image: detector.batch([image]), lambda image: list(detector.stream([image]))):
+        with pytest.raises(EdgetextError, match="closed"):
+            call(images[0])
 
 
 @pytest.mark.skipif(gpu_count() > 0, reason="needs a machine without a GPU")

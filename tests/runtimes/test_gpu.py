@@ -1,7 +1,9 @@
 """Each test runs on the CPU stand-in, which checks our logic alone, and on a real GPU where there is one."""
 
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from edgetext.runtimes.manifest import Nms, Resize
 from edgetext.runtimes.model import read_model
 from edgetext.runtimes.nms import suppress
 from edgetext.runtimes.resize import plan
-from tests.helpers import assert_alike, assert_same, candidates
+from tests.helpers import ROOT, assert_alike, assert_same, candidates
 from tests.runtimes.host_gpu import HostBackend, HostDevice, Resident
 
 SIZE = (512, 384)
@@ -157,6 +159,24 @@ def test_mixed_batches_streams_and_threads_give_the_cpu_results(open_detector, e
     for result in results:
         for found, wanted in zip(result, expected, strict=True):
             assert_same(found, wanted, 0.5, 0.002)
+
+
+def test_batches_overlap_on_lanes_of_their_own(host, monkeypatch):
+    """No batch may finish until three are in flight, and the results still come in order."""
+    path, together = ROOT / "tests/fixtures/v1.onnx", threading.Barrier(3, timeout=60)
+    images = [sample_scene("digits", (128, 64), seed).image for seed in range(24)]
+    backend = HostBackend(read_model(path), host)
+    backend.max_batch = 8
+    monkeypatch.setattr(backend, "place", partial(place_together, backend.place, together, set()))
+    for found, wanted in zip(Detector(backend).batch(images), Detector(path, "ort").batch(images), strict=True):
+        np.testing.assert_allclose(found.boxes, wanted.boxes, atol=0.01)
+
+
+def place_together(place, barrier, arrived, *arguments):
+    if threading.get_ident() not in arrived:
+        arrived.add(threading.get_ident())
+        barrier.wait()
+    return place(*arguments)
 
 
 def test_frames_already_on_the_device(open_detector, model, detector, scene):
