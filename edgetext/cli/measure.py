@@ -77,6 +77,13 @@ def _tables(scores: dict[str, dict[str, Any]]) -> str:
             key: title for key, title in (("coco_map", "COCO mAP"), ("whole_number", "whole numbers")) if key in first
         }
         parts.append(table(("method", *extras.values()), [[name, *points(s, *extras)] for name, s in scores.items()]))
+    rows = [
+        [kind.replace("_", " "), cause, name, count]
+        for kind in first["errors"]
+        for name, entry in scores.items()
+        for cause, count in entry["errors"][kind].items()
+    ]
+    parts += [table(("errors at IoU 0.5", "cause", "method", "count"), rows)] if rows else []
     return "\n\n".join(
         [*parts, f"{first['images']} images" + f", min_score {first['min_score']}" * ("at_iou" in first)]
     )

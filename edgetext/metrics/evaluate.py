@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from edgetext.data.formats import coco
 from edgetext.data.samples import Sample, class_names
+from edgetext.metrics.causes import count_causes
 from edgetext.metrics.headline import LOWEST_SCORE, protocol_scores, whole_numbers
 from edgetext.metrics.icdar import PROTOCOLS
 from edgetext.metrics.precision import Curve, curve
@@ -46,6 +47,7 @@ def score(samples: list[Sample], results: list[Detections], min_score: float, *,
     """All from 0 to 1. Predictions that are not `ranked` by score have no AP."""
     scores: dict[str, Any] = {"images": len(samples), "min_score": min_score}
     scores |= {protocol: protocol_scores(protocol, samples, results, min_score) for protocol in PROTOCOLS}
+    scores["errors"] = count_causes(samples, results, min_score)
     if ranked:
         scores["at_iou"] = {
             str(threshold): found.at(min_score) for threshold, found in curves(samples, results).items()
