@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The editable install is a tree of links, so it is made again when a file is added, replaced or removed.
 FOLDERS := $(shell find edgetext runtimes export calib -type d -not -name __pycache__ -not -path '*/build*' -not -name '*.egg-info')
 
-.PHONY: demo test test-gpu lint peers
+.PHONY: demo test test-gpu sanitize lint peers
 
 demo: .venv/demo
 	rm -rf demo
@@ -18,20 +18,22 @@ test: lint
 test-gpu: .venv/dev
 	$(BIN)/pytest --require-gpu
 
+sanitize: .venv/dev
+	for tool in memcheck racecheck synccheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/pytest --require-gpu -m gpu -k kernel || exit 1; \
+	done
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd .venv && bin/mypy --config-file ../pyproject.toml
 
 # RapidOCR and Ultralytics bring their own OpenCV, so they get a venv of their own.
-peers: .venv/demo
+peers:
 	test -x build/peers/bin/python || $(PYTHON) -m venv build/peers
 	build/peers/bin/pip install --quiet . rapidocr ultralytics
 	build/peers/bin/pip install --quiet --force-reinstall --no-deps opencv-python-headless
-	$(BIN)/edgetext export -o build/words.onnx
-	$(BIN)/edgetext export --precision int8 -o build/words-int8.onnx
-	$(BIN)/edgetext export --task digits -o build/digits.onnx
-	cd build && peers/bin/python ../benchmarks/peers.py .
+	cd build && peers/bin/python ../benchmarks/peers.py ../docs $(if $(THESIS),--thesis "$(abspath $(THESIS))")
 
 .venv/demo: pyproject.toml $(FOLDERS) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable . --config-settings editable_mode=strict

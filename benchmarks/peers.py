@@ -1,107 +1,137 @@
-"""Measures edgetext beside its peers on one CPU thread, in one run, the contenders taking turns on each image.
-
-Run it through `make peers`, which installs the peers in a venv of their own. It needs EDGETEXT_DATA.
-"""
+"""Measures edgetext beside its peers on one CPU thread, and writes the table and the chart. Run it by `make peers`."""
 
 import argparse
 import os
-import statistics
-import time
-from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+import contenders
 import cv2
 import numpy as np
+import torch
+from timing import Call, race
 
 from edgetext.data.read import read_dataset
 from edgetext.data.samples import Sample
+from edgetext.export.default import shipped_model
+from edgetext.export.pipeline import Options, build
 from edgetext.media.charts import latency
-from edgetext.metrics.headline import protocol_scores
-from edgetext.runtimes import Detections, Detector
-from edgetext.runtimes.backends.ort import cpu_session
+from edgetext.metrics.evaluate import detect_samples
+from edgetext.metrics.headline import headline, protocol_scores
+from edgetext.runtimes import Detector
 from edgetext.runtimes.bench import processor
+from edgetext.runtimes.files import write_whole
 from edgetext.runtimes.tables import table
 
-Call = Callable[[np.ndarray], Any]
+RAPIDOCR_SIDES = (512, 640, 768, 1024)
+PAGE = """# Beside the peers
+
+`make peers` writes this page, with `EDGETEXT_DATA` naming the [public sets](models.md#data). It ran on one thread of
+{processor}, with {versions}.
+
+The detectors take turns on each image. A time is the median from a decoded array to boxes, unless it is of the network
+alone. YOLO26n has random weights, because there are none for text, so no accuracy is claimed for it.
+
+## Words
+
+Accuracy is on the {photos} ICDAR 2013 test photos, and time on {timed} of those that are 4:3.
+RapidOCR's best size was chosen on these same photos, among long sides of {sides}.
+It finds lines and not words, which DetEval allows and IoU does not.
+
+{words}
+
+![Accuracy against latency](peers.png)
+
+## Digits
+
+Accuracy is on SVHN's test split, and time on its pictures at 144x64. To score the thesis's network, train its recipe
+and run `make peers THESIS=/path/to/best.safetensors`.
+
+{digits}
+"""
 
 
-def rapidocr(**settings: object) -> Call:
-    from rapidocr import RapidOCR
-
-    threads = {f"EngineConfig.onnxruntime.{kind}_op_num_threads": 1 for kind in ("intra", "inter")}
-    engine = RapidOCR(params=threads | {"Global.log_level": "error"} | {f"Det.{k}": v for k, v in settings.items()})
-
-    def detect(image: np.ndarray) -> Detections:
-        corners = engine(image, use_det=True, use_cls=False, use_rec=False).boxes
-        boxes = [] if corners is None else np.hstack([corners.min(1), corners.max(1)])
-        return Detections.of(boxes, np.ones(len(boxes)), np.zeros(len(boxes)))
-
-    return detect
-
-
-def yolo_network(folder: Path, width: int, height: int) -> Call:
-    """Random weights, which cost what trained ones do. There are none for text, so it has no accuracy."""
-    path = folder / f"yolo26n-{width}x{height}.onnx"
-    if not path.exists():
-        os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_VERBOSE": "0"}
-        from ultralytics import YOLO
-        from ultralytics.nn.tasks import DetectionModel
-
-        model = YOLO("yolo26n.yaml")
-        model.model, settings = DetectionModel("yolo26n.yaml", nc=1, verbose=False), model.model.args
-        model.model.args, model.model.task = settings, "detect"
-        Path(model.export(format="onnx", imgsz=(height, width), simplify=False)).replace(path)
-    session, blob = (
-        cpu_session(path.read_bytes(), 1),
-        np.random.default_rng(0).random((1, 3, height, width), np.float32),
-    )
-    return lambda _: session.run(None, {"images": blob})
-
-
-def race(contenders: dict[str, Call], images: list[np.ndarray]) -> dict[str, float]:
-    """Median milliseconds. Each runs twice a turn and the second is timed, so that none pays for a cold cache."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for image in images:
-        for name, call in contenders.items():
-            call(image)
-            start = time.perf_counter()
-            call(image)
-            times[name].append(1000 * (time.perf_counter() - start))
-    return {name: statistics.median(values) for name, values in times.items()}
-
-
-def accuracy(call: Call, samples: list[Sample]) -> list[float]:
+def f_scores(call: Call, samples: list[Sample]) -> list[float]:
     results = [call(sample.read()) for sample in samples]
-    return [round(100 * protocol_scores(protocol, samples, results, 0)["hmean"], 2) for protocol in ("deteval", "iou")]
+    return [100 * protocol_scores(protocol, samples, results, 0)["hmean"] for protocol in ("deteval", "iou")]
+
+
+def ap50(detector: Detector, samples: list[Sample]) -> list[float]:
+    (results,) = detect_samples(detector, samples).values()
+    return [100 * headline(samples, results, detector.min_score)]
+
+
+def medians(calls: dict[str, Call], images: list[np.ndarray]) -> dict[str, float]:
+    return {name: float(np.median(values)) for name, values in race(calls, images).items()}
+
+
+def results_table(times: dict[str, float], scores: dict[str, list[float]], metrics: tuple[str, ...]) -> str:
+    first = next(iter(times.values()))
+    rows = [
+        [name, f"{time:.1f}", f"{time / first:.2f}"]
+        + ([f"{score:.2f}" for score in scores[name]] if name in scores else [None] * len(metrics))
+        for name, time in times.items()
+    ]
+    return table(("Detector", "ms", "Times the first", *metrics), rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds words.onnx, words-int8.onnx and digits.onnx")
-    parser.add_argument("--time-only", action="store_true")
+    parser.add_argument("out", type=Path, help="the folder for peers.md and peers.png")
+    parser.add_argument("--thesis", type=Path, help="a checkpoint of the recipe ssd300-mobilenetv2")
     arguments = parser.parse_args()
-    folder, data = arguments.folder, Path(os.environ["EDGETEXT_DATA"])
+    if "EDGETEXT_DATA" not in os.environ:
+        parser.error("set EDGETEXT_DATA to the folder that holds icdar2013/test and svhn/test")
+    photos, numbers = (read_dataset(Path(os.environ["EDGETEXT_DATA"], name, "test")) for name in ("icdar2013", "svhn"))
     cv2.setNumThreads(1)
-    words = read_dataset(data / "icdar2013/test")
-    detectors: dict[str, Call] = {
-        "edgetext words": Detector(folder / "words.onnx", "ort", 1),
-        "edgetext words, INT8": Detector(folder / "words-int8.onnx", "ort", 1),
-        "edgetext words, three sizes": Detector(folder / "words.onnx", "ort", 1, sizes=(384, 512, 704)),
-        "RapidOCR, defaults": rapidocr(),
+    torch.set_num_threads(1)
+
+    words: dict[str, Call] = {
+        "edgetext": Detector(shipped_model("words"), "ort", 1),
+        "edgetext, INT8": Detector(shipped_model("words", "int8"), "ort", 1),
+        "edgetext, voting over 384, 512, 704": Detector(shipped_model("words"), "ort", 1, sizes=(384, 512, 704)),
+        "RapidOCR, defaults": contenders.rapidocr(),
     }
-    photos = [cv2.resize(sample.read(), (640, 480), interpolation=cv2.INTER_AREA) for sample in words[::8]]
-    times = race(detectors | {"YOLO26n, network alone, 512x384": yolo_network(folder, 512, 384)}, photos)
-    numbers = [cv2.resize(sample.read(), (144, 64)) for sample in read_dataset(data / "svhn/test")[::7]]
-    digits = Detector(folder / "digits.onnx", "ort", 1)
-    times |= race(
-        {"edgetext digits": digits, "YOLO26n, network alone, 288x128": yolo_network(folder, 288, 128)}, numbers
+    scores = {name: f_scores(call, photos) for name, call in words.items()}
+    by_side = {side: f_scores(contenders.rapidocr(side), photos) for side in RAPIDOCR_SIDES}
+    best = max(by_side, key=lambda side: by_side[side][0])
+    name = f"RapidOCR, long side {best}"
+    words[name], scores[name] = contenders.rapidocr(best), by_side[best]
+    yolo = contenders.export_yolo(Path(), 512, 384)
+    words["YOLO26n at 512x384, network alone"] = contenders.network(yolo.read_bytes())
+    words["YOLO26n at 512x384, whole call"] = contenders.yolo_call(yolo)
+    timed = [sample.read() for sample in photos if 3 * sample.size[0] == 4 * sample.size[1]][::4]
+    times = medians(words, timed)
+
+    digits: dict[str, Call] = {"edgetext digits": Detector(shipped_model("digits"), "ort", 1)}
+    digits["edgetext digits, INT8"] = Detector(shipped_model("digits", "int8"), "ort", 1)
+    if arguments.thesis:
+        model = build(Options(arguments.thesis))
+        steps = model.manifest.reports["validation"]["step"]
+        digits[f"The thesis's SSD300-MobileNetV2, after {steps} steps"] = Detector(model, "ort", 1)
+    digit_scores = {name: ap50(call, numbers) for name, call in digits.items()}
+    thesis = contenders.untrained("ssd300-mobilenetv2")
+    digits["The thesis's SSD300-MobileNetV2, network alone"] = contenders.network(thesis)
+    yolo = contenders.export_yolo(Path(), 288, 128)
+    digits["YOLO26n at 288x128, network alone"] = contenders.network(yolo.read_bytes())
+    digit_times = medians(digits, [cv2.resize(sample.read(), (144, 64)) for sample in numbers[::7]])
+
+    page = PAGE.format(
+        processor=processor(),
+        versions=", ".join(
+            [f"onnxruntime {contenders.onnxruntime.__version__}"]
+            + [f"{name} {version(name)}" for name in ("rapidocr", "ultralytics")]
+        ),
+        photos=len(photos),
+        timed=len(timed),
+        sides=", ".join(map(str, RAPIDOCR_SIDES)),
+        words=results_table(times, scores, ("DetEval F", "IoU F")),
+        digits=results_table(digit_times, digit_scores, ("AP50",)),
     )
-    scores = {} if arguments.time_only else {name: accuracy(call, words) for name, call in detectors.items()}
-    rows = [[name, f"{value:.2f}", *scores.get(name, [None, None])] for name, value in times.items()]
-    print(table(("detector", "ms", "DetEval F", "IoU F"), rows), processor(), sep="\n")
-    if scores:
-        latency(folder / "peers.png", [(name, times[name], score[0]) for name, score in scores.items()], "DetEval F")
+    write_whole(arguments.out / "peers.md", page)
+    points = [(name, time, scores[name][0] if name in scores else None) for name, time in times.items()]
+    latency(arguments.out / "peers.png", points, "DetEval F")
+    print(page)
 
 
 if __name__ == "__main__":

@@ -60,16 +60,20 @@ def histograms(path: Path, counted: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def latency(path: Path, points: Sequence[tuple[str, float, float | None]], metric: str = "") -> None:
-    """Each point is a name, milliseconds an image, and an accuracy. Without accuracies it is a bar chart."""
+    """Each point is a name, milliseconds an image, and an accuracy. One without accuracy is a line, and if none has
+    any, it is a bar chart."""
     with _chart(path, 1) as (panel,):
-        if any(accuracy is None for *_, accuracy in points):
+        if all(accuracy is None for *_, accuracy in points):
             panel.bar_label(panel.barh([name for name, *_ in points], [time for _, time, _ in points]), fmt="%.3g")
             panel.invert_yaxis()
         else:
-            for name, time, accuracy in points:
-                panel.scatter(time, accuracy, label=name)
+            for number, (name, time, accuracy) in enumerate(points):
+                if accuracy is None:
+                    panel.axvline(time, color=f"C{number}", linestyle="--", label=name)
+                else:
+                    panel.scatter(time, accuracy, color=f"C{number}", label=name, zorder=3)
             panel.set(ylabel=metric, xscale="log")
             panel.xaxis.set_major_formatter("{x:g}")
-            panel.xaxis.set_minor_formatter("{x:g}")
-            panel.legend(fontsize="small")
+            panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "235" else "")
+            panel.figure.legend(fontsize="small", loc="outside lower center", ncols=2, frameon=False)
         panel.set(xlabel="milliseconds an image")
