@@ -85,7 +85,8 @@ def main() -> None:
     parser.add_argument("--model", type=Path)
     arguments = parser.parse_args()
     model = model_for(arguments.model, "words", "ort")
-    detectors = {"Default": Detector(model, "ort"), "`tile`": Detector(model, "ort", tile=True)}
+    choices = {"Default": {}, "`--sizes 512`": {"sizes": (512,)}, "`--tile`": {"tile": True}}
+    detectors = {name: Detector(model, "ort", **options) for name, options in choices.items()}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         sets = {

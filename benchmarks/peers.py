@@ -88,6 +88,7 @@ def main() -> None:
 
     words: dict[str, Call] = {
         "edgetext": Detector(shipped_model("words"), "ort", 1),
+        "edgetext, held to one scale": Detector(shipped_model("words"), "ort", 1, sizes=(512,)),
         "edgetext, INT8": Detector(shipped_model("words", "int8"), "ort", 1),
         "edgetext, voting over 384, 512, 704": Detector(shipped_model("words"), "ort", 1, sizes=(384, 512, 704)),
         "RapidOCR, defaults": contenders.rapidocr(),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
@@ -21,7 +21,7 @@ from edgetext.runtimes.manifest import MAX_SIDE, Nms, NmsMethod, Resize
 from edgetext.runtimes.model import Model, read_model
 from edgetext.runtimes.parity import check_probe, passed
 from edgetext.runtimes.prefetch import in_order, read_ahead
-from edgetext.runtimes.views import VOTER_SHARE, detect_tiled, vote
+from edgetext.runtimes.views import VOTER_SHARE, detect_tiled, look_closer, vote
 
 Source = str | os.PathLike[str] | Model | Backend
 _STREAM_BATCH = 8
@@ -39,7 +39,7 @@ class Detector:
         nms: The NMS method. The default is the model's own.
         color: The channel order of arrays. A call may override it.
         device: The GPU's index.
-        sizes: Sides at which the image is seen, with a vote among the results. One side just replaces the model's.
+        sizes: Sides at which the image is seen, with a vote among the results. One side fixes the scale.
         tile: Look for small text at full resolution, in overlapping tiles.
         check: Compare the runtime with the model's probe on opening.
     """
@@ -87,6 +87,8 @@ class Detector:
             for backend in self.backends
             for side in sizes or [backend.manifest.resize.side]
         ]
+        adaptable = self.manifest.resize.rule == "long-side" and self.manifest.target != "portable"
+        self._closer = adaptable and len(models) == 1 and not sizes and not tile
         # The largest view decides how much of a JPEG is decoded.
         self._decode_for = None if tile or len(models) > 1 else max((r for _, r in self.views), key=lambda r: r.side)
 
@@ -186,11 +188,22 @@ class Detector:
         """For each frame, a result for each method."""
         self._backend()
         methods = methods or [self.nms]
+        if self._closer:
+            return self._adapt(frames, methods, mark)
         if len(self.views) == 1:
             return self._view(frames, *self.views[0], methods, mark)
         voters = [replace(nms, min_score=self.min_score * VOTER_SHARE) for nms in methods]
         votes = zip(*(self._view(frames, *view, voters, mark) for view in self.views), strict=True)
         return [vote(list(views), nms.min_score) for views, nms in zip(votes, cycle(methods))]
+
+    def _adapt(self, frames: list[Frame], methods: Sequence[Nms], mark: Mark) -> list[Detections]:
+        (backend, resize), usual, results = self.views[0], self.manifest.nms.min_score, []
+        asked = [replace(nms, min_score=min(nms.min_score, usual)) for nms in methods]
+        cases = product(frames, zip(asked, methods, strict=True))
+        for (frame, (low, nms)), first in zip(cases, self._view(frames, backend, resize, asked, mark), strict=True):
+            found = look_closer(backend, frame, low, first, mark)
+            results.append(found if low == nms else found[found.scores >= nms.min_score])
+        return results
 
     def _view(
         self, frames: list[Frame], backend: Backend, resize: Resize, methods: Sequence[Nms], mark: Mark

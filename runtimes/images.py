@@ -2,8 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import cv2
@@ -31,6 +32,12 @@ class Frame(NamedTuple):
     width: int
     height: int
     color: Color = "bgr"
+    again: "Callable[[Resize | None], Frame] | None" = None
+    """Decodes such a JPEG once more."""
+
+    def sharper(self, resize: Resize | None = None) -> "Frame":
+        """With the pixels that this rule needs, or else with all of them."""
+        return self.again(resize) if self.again else self
 
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray[Any, Any] | Frame
@@ -58,7 +65,9 @@ def read_frame(image: ImageLike, color: Color = "bgr", resize: Resize | None = N
         # Read after loading: Pillow turns a TIFF upright as it loads, and drops the tag.
         turn = orientation(picture) if upright else 1
         pixels = turn_upright(_from_pillow(picture), turn)
-    return Frame(pixels, height, width) if turn > 4 else Frame(pixels, width, height)
+    width, height = (height, width) if turn > 4 else (width, height)
+    whole = pixels.shape[:2] == (height, width)
+    return Frame(pixels, width, height, again=None if whole else partial(read_frame, image, color, upright=upright))
 
 
 def read_image(image: ImageLike, color: Color = "bgr", *, upright: bool = True) -> Pixels:

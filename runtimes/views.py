@@ -1,4 +1,4 @@
-"""Detection from several views of one image: scales and models that vote, and tiles."""
+"""Detection from several views of one image: scales and models that vote, tiles, and a closer look at fine print."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,6 +18,9 @@ _TILE = 1024
 _TILE_OVERLAP = 3 / 8
 # A level of the pyramid answers for text of these heights, in its own pixels.
 _LOWEST, _TALLEST = 12, 72
+# Fine print is this many boxes under this height in the input, if they are this share of all.
+_FINE_COUNT, _FINE_HEIGHT, _FINE_SHARE = 8, 8.5, 1 / 3
+_CLOSEST, _WORTHWHILE = 2048, 1.2
 
 
 def vote(views: list[Detections], min_score: float) -> Detections:
@@ -67,11 +70,34 @@ def detect_tiled(backend: Backend, frame: Frame, resize: Resize, nms: Nms, mark:
                 parts.append(Detections(moved, found.scores, found.labels, found.classes))
         pixels, factor = halve(pixels, 2, 2), factor * 2
     (found,) = backend.detect([frame], resize, nms, mark)
-    if not parts:
-        return found
-    found = Detections.join(
-        [*parts, found[found.boxes[:, 3] - found.boxes[:, 1] >= _LOWEST * max(frame.pixels.shape[:2]) / usual]]
-    )
+    return _merge([*parts, found[_heights(found, frame, usual) >= _LOWEST]]) if parts else found
+
+
+def look_closer(backend: Backend, frame: Frame, nms: Nms, found: Detections, mark: Mark) -> Detections:
+    """While what was found is fine print, as on a screenshot or a page, detects again at twice the size.
+
+    Only boxes that reach the model's own threshold count, so that `min_score` does not change what is looked at.
+    """
+    resize, native, parts = backend.manifest.resize, max(frame.width, frame.height), []
+    while len(found) >= _FINE_COUNT and (side := min(2 * resize.side, native, _CLOSEST)) >= _WORTHWHILE * resize.side:
+        heights = _heights(found, frame, resize.side)
+        fine = heights[found.scores >= backend.manifest.nms.min_score] < _FINE_HEIGHT
+        if fine.sum() < max(_FINE_COUNT, _FINE_SHARE * len(fine)):
+            break
+        parts.append(found[heights >= 2 * _FINE_HEIGHT])
+        resize = replace(resize, side=side)
+        (found,) = backend.detect([frame.sharper(resize)], resize, nms, mark)
+        found = found[_heights(found, frame, side) <= _TALLEST]
+    return _merge([*parts, found]) if parts else found
+
+
+def _heights(found: Detections, frame: Frame, side: int) -> Floats:
+    """In the pixels of an input with this long side."""
+    return (found.boxes[:, 3] - found.boxes[:, 1]) * np.float32(side / max(frame.width, frame.height))
+
+
+def _merge(parts: list[Detections]) -> Detections:
+    found = Detections.join(parts)
     found = found[np.argsort(-found.scores, kind="stable")]
     return found[leaders(found.boxes, 0.6, measure=_containment) == np.arange(len(found))]
 

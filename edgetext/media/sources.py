@@ -12,7 +12,7 @@ from edgetext.data.tree import list_files
 from edgetext.runtimes import Detections, Detector
 from edgetext.runtimes.errors import DataError, ImageError
 from edgetext.runtimes.geometry import Pixels
-from edgetext.runtimes.images import SUFFIXES, Frame, check_size, read_image
+from edgetext.runtimes.images import SUFFIXES, Frame, check_size
 from edgetext.runtimes.prefetch import in_order
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"})
@@ -49,8 +49,8 @@ class Item:
 
     def pixels(self) -> Pixels:
         """At full size, which a large JPEG was not decoded at."""
-        whole = self.frame.pixels.shape[:2] == (self.frame.height, self.frame.width)
-        return self.frame.pixels if whole else read_image(self.source.path)
+        pixels: Pixels = self.frame.sharper().pixels
+        return pixels
 
 
 def find_inputs(paths: Sequence[Path], outputs: Sequence[Path] = ()) -> list[Input]:

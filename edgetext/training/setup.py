@@ -90,6 +90,8 @@ def _with_data(recipe: Recipe, sources: list[Source], root: Path) -> Recipe:
         recipe,
         model=replace(recipe.model, classes=classes),
         data=(*synthetic, *(replace(source, weight=source.weight * share, scale=scale) for source in sources)),
+        # The user's classes may be characters or arrows, which a mirror would change.
+        augment=recipe.augment if classes == recipe.model.classes else replace(recipe.augment, mirror=0),
         phases=tuple(replace(phase, weights=()) for phase in recipe.phases),
         terms=recipe.terms if not real else "The weights carry the terms of the data they were trained on.",
     )

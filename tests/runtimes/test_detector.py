@@ -21,7 +21,7 @@ from edgetext.runtimes.backends import gpu_count
 from edgetext.runtimes.geometry import area, intersection
 from edgetext.runtimes.model import read_model
 from edgetext.runtimes.views import vote
-from tests.helpers import ROOT, assert_alike, assert_same, share_found
+from tests.helpers import ROOT, assert_alike, assert_same, encoded, share_found
 
 
 @pytest.fixture(scope="module")
@@ -188,7 +188,8 @@ def test_sizes_and_several_models_vote(model, exported, detector, scene):
         Detector([model, exported("digits")])
 
 
-def test_tiling_finds_each_word_of_a_page_once_and_whole(model):
+@pytest.fixture(scope="module")
+def printed():
     page, font = Image.new("RGB", (1700, 2200), "white"), ImageFont.load_default(24)
     pen, rng, words = ImageDraw.Draw(page), np.random.default_rng(0), []
     vocabulary = ["station", "Market", "information", "between", "closed", "HOUSE", "building", "Thursday"]
@@ -200,13 +201,35 @@ def test_tiling_finds_each_word_of_a_page_once_and_whole(model):
             words.append(pen.textbbox((x, y), word, font))
             x = words[-1][2] + 15
     pen.text((120, 20), "HEADLINE", "black", ImageFont.load_default(260))
-    words = np.array([*words, pen.textbbox((120, 20), "HEADLINE", ImageFont.load_default(260))], np.float32)
+    return page, np.array([*words, pen.textbbox((120, 20), "HEADLINE", ImageFont.load_default(260))], np.float32)
+
+
+def test_tiling_finds_each_word_of_a_page_once_and_whole(model, printed):
+    page, words = printed
     found = Detector(model, "ort", tile=True)(page)
     covered = intersection(words[:, None], found.boxes) / area(words)[:, None]
     assert len(words) > 600
     assert ((covered > 0.3).sum(1) == 1).all()
     assert (covered.max(1) > 0.75).all()
     assert len(found) == len(words)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_fine_print_gets_a_closer_look_unless_the_scale_is_fixed(model, detector, printed, kind):
+    content, words = encoded(printed[0], kind), printed[1]
+    found = detector(content)
+    assert share_found(found.boxes, words) > 0.95
+    assert share_found(found.boxes, words[-1:]) == 1
+    assert len(found) < 1.03 * len(words)
+    assert share_found(Detector(model, "ort", sizes=(512,))(content).boxes, words) < 0.8
+    high = float(np.median(found.scores))
+    assert_same(Detector(model, "ort", min_score=high)(content), found[found.scores >= high])
+
+
+def test_an_ordinary_scene_is_looked_at_once(detector, images):
+    stages = []
+    detector(images[2], mark=stages.append)
+    assert stages.count("network") == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

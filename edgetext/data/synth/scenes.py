@@ -45,7 +45,8 @@ class Renderer:
     def add_signs(self, scene: Scene, rng: np.random.Generator, taken: Floats, count: int) -> None:
         """Up to `count` signs, wherever they cover neither one another nor a `taken` box."""
         height, width = scene.image.shape[:2]
-        smallest, largest = (22, max(23, height / 6)) if self.easy else (9, height * 1.1 / (1 + len(taken)))
+        legible = max(22, width / 36, height / 36)
+        smallest, largest = (legible, height / 6) if self.easy else (9, height * 1.1 / (1 + len(taken)))
         for _ in range(count):
             size = log_uniform(rng, smallest, max(smallest + 4, largest))
             master = 32 if size < 36 else 96
