@@ -40,6 +40,10 @@ FILES = {
         "Label.txt",
         'images/a.jpg\t[{"transcription": "a, b", "points": [[10,20],[110,20],[110,60],[10,60]]}]\n',
     ),
+    "paddle from a spreadsheet": (
+        "Label.txt",
+        'images/a.jpg\t"[{""transcription"": ""a, b"", ""points"": [[10,20],[110,20],[110,60],[10,60]]}]"\n',
+    ),
     "voc": ("Annotations/a.xml", voc()),
     "coco": ("annotations/instances.json", coco()),
 }

@@ -10,7 +10,7 @@ from edgetext.data.formats.text import blame, read_lines
 from edgetext.data.samples import DONT_CARE, Region, Sample
 from edgetext.data.tree import Tree
 
-LINE = re.compile(r"(.+?\.\w{3,4})\s+(\[\s*(?:\{.*|\]))")
+LINE = re.compile(r'(.+?\.\w{3,4})\s+("?\[\s*(?:\{.*|\]"?))')
 _EXPECTED = 'the image\'s path, a tab, and [{"transcription": ..., "points": [[x, y], ...]}, ...]'
 
 
@@ -22,7 +22,9 @@ def read(files: list[Path], tree: Tree) -> list[Sample]:
             if not (match := LINE.fullmatch(line)):
                 raise ValueError(f"{line[:60]!r} does not fit")
             regions = []
-            for entry in json.loads(match[2]):
+            # A spreadsheet quotes the field, and doubles the quotes inside it.
+            listed = match[2][1:-1].replace('""', '"') if match[2].startswith('"') else match[2]
+            for entry in json.loads(listed):
                 outline, text = np.array(entry["points"], np.float32), str(entry.get("transcription", ""))
                 if outline.ndim != 2 or outline.shape[1] != 2 or len(outline) < 2:
                     raise ValueError("`points` is not a list of corners")
