@@ -14,8 +14,7 @@ from edgetext.runtimes.resize import halve
 VOTER_SHARE = 0.4
 """A view's detection may vote if it reaches this share of `min_score`."""
 _SAME_WORD = 0.4
-_TILE = 1024
-_TILE_OVERLAP = 3 / 8
+_TILE, _OVERLAP = 1536, 384
 # A level of the pyramid answers for text of these heights, in its own pixels.
 _LOWEST, _TALLEST = 12, 72
 # Fine print is this many boxes under this height in the input, if they are this share of all.
@@ -50,19 +49,18 @@ def detect_tiled(backend: Backend, frame: Frame, resize: Resize, nms: Nms, mark:
 
     A box near a tile's inner edge is dropped: the next tile, or a coarser level, sees that word whole.
     """
-    size = resize.size if resize.fixed else (_TILE, _TILE)
     parts, pixels, factor = [], frame.pixels, 1
     usual = max(resize.size) if resize.fixed else resize.side
     while max(pixels.shape[:2]) > 1.5 * usual and min(pixels.shape[:2]) > 1:
         rows, columns = pixels.shape[:2]
-        for top in _starts(rows, size[1]):
-            for left in _starts(columns, size[0]):
-                tile = pixels[top : top + size[1], left : left + size[0]]
+        for top, bottom in _spans(rows, resize.size[1] if resize.fixed else None):
+            for left, right in _spans(columns, resize.size[0] if resize.fixed else None):
+                tile = pixels[top:bottom, left:right]
                 height, width = tile.shape[:2]
                 unscaled = resize if resize.fixed else replace(resize, rule="long-side", side=max(width, height))
                 (found,) = backend.detect([Frame(tile, width, height)], unscaled, nms, mark)
                 heights = found.boxes[:, 3] - found.boxes[:, 1]
-                inner = np.array([left > 0, top > 0, left + width < columns, top + height < rows])
+                inner = np.array([left > 0, top > 0, right < columns, bottom < rows])
                 margins = np.abs(found.boxes - (0, 0, width, height))
                 whole = ~(inner & (margins < np.maximum(4, 0.6 * heights)[:, None])).any(1)
                 found = found[whole & (heights <= _TALLEST) & (heights >= _LOWEST * (factor > 1))]
@@ -102,9 +100,13 @@ def _merge(parts: list[Detections]) -> Detections:
     return found[leaders(found.boxes, 0.6, measure=_containment) == np.arange(len(found))]
 
 
-def _starts(length: int, tile: int) -> list[int]:
-    steps = int(np.ceil(max(0, length - tile) / (tile * (1 - _TILE_OVERLAP))))
-    return [round(step * (length - tile) / max(steps, 1)) for step in range(steps + 1)]
+def _spans(length: int, fixed: int | None) -> list[tuple[int, int]]:
+    """The fewest overlapping tiles along one side. Those of free size are no longer than they have to be."""
+    overlap = min(_OVERLAP, (fixed or _TILE) * 3 // 8)
+    count = max(1, -(-(length - overlap) // ((fixed or _TILE) - overlap)))
+    tile = min(length, fixed or -(-(length + (count - 1) * overlap) // count))
+    starts = (step * (length - tile) // max(count - 1, 1) for step in range(count))
+    return [(start, start + tile) for start in starts]
 
 
 def _containment(a: Floats, b: Floats) -> Floats:

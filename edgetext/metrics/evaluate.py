@@ -16,6 +16,7 @@ from edgetext.metrics.precision import Curve, curve
 from edgetext.runtimes import Detections, Detector
 from edgetext.runtimes.detections import are_characters
 from edgetext.runtimes.detector import choose_nms
+from edgetext.runtimes.prefetch import in_order
 
 IOU_THRESHOLDS = (0.25, 0.4, 0.5, 0.6, 0.75)
 """Those of the thesis's Table 5.1."""
@@ -32,8 +33,11 @@ def detect_samples(
         for name in methods or [detector.nms.method]
     }
     results: dict[str, list[Detections]] = {name: [] for name in chosen}
-    for sample in samples:
-        found = detector.compare(detector.read(sample.path, upright=sample.upright), list(chosen.values()))
+
+    def detect(sample: Sample) -> list[Detections]:
+        return detector.compare(detector.read(sample.path, upright=sample.upright), list(chosen.values()))
+
+    for found in in_order(samples, detect, detector.backends[0].concurrency):
         for name, detections in zip(chosen, found, strict=True):
             results[name].append(detections)
     return results

@@ -20,7 +20,7 @@ from edgetext.runtimes import Detections, Detector, EdgetextError, ImageError, M
 from edgetext.runtimes.backends import gpu_count
 from edgetext.runtimes.geometry import area, intersection
 from edgetext.runtimes.model import read_model
-from edgetext.runtimes.views import vote
+from edgetext.runtimes.views import _spans, vote
 from tests.helpers import ROOT, assert_alike, assert_same, encoded, share_found
 
 
@@ -212,6 +212,15 @@ def test_tiling_finds_each_word_of_a_page_once_and_whole(model, printed):
     assert ((covered > 0.3).sum(1) == 1).all()
     assert (covered.max(1) > 0.75).all()
     assert len(found) == len(words)
+
+
+@pytest.mark.parametrize("fixed", [None, 32, 512])
+def test_tiles_cover_any_length_and_overlap(fixed):
+    for length in np.random.default_rng(0).integers(1, 9000, 200).tolist():
+        starts, ends = np.array(_spans(length, fixed)).T
+        assert (starts[0], ends[-1]) == (0, length)
+        assert (ends - starts <= (fixed or 1536)).all()
+        assert (ends[:-1] - starts[1:] >= (fixed or 1024) * 3 // 8).all()
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
