@@ -86,9 +86,8 @@ def random_colours(rng: np.random.Generator, image: Pixels, augment: Augment, *,
     if rng.random() < augment.shadows:  # a hard-edged shadow or reflection
         corners = (rng.uniform(-0.3, 1.3, (rng.integers(3, 7), 2)) * (width, height)).astype(np.int32)
         shade = cv2.blur(cv2.fillPoly(np.zeros_like(result), [corners], (rng.uniform(50, 150),) * 3), (5, 5))
-        lit = rng.random() < 0.4
-        result = cv2.multiply(~result if lit else result, ~shade, scale=1 / 255)
-        result = ~result if lit else result
+        result = cv2.multiply(result, cv2.bitwise_not(shade), scale=1 / 255)
+        result = cv2.add(result, shade) if rng.random() < 0.4 else result
     if rng.random() < (0.5 if soften else 0.15) * strength:
         result = cv2.addWeighted(
             result, 1, rng.integers(0, 256, result.shape, np.uint8), gain := rng.uniform(0, 0.09), -128 * gain

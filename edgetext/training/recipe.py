@@ -105,8 +105,8 @@ class Recipe(Record, frozen=True):
             raise ValueError("`detail` needs MobileNetV2 and top-down fusion")
         if model.rows and len(model.rows) != len(model.boxes):
             raise ValueError("`rows` needs one number for each level of `boxes`")
-        if model.mask and model.fusion != "top-down":
-            raise ValueError("`mask` needs top-down fusion")
+        if model.mask and (model.fusion, self.train.loss) != ("top-down", "aligned"):
+            raise ValueError("`mask` needs top-down fusion and the aligned loss")
         if any(bool(source.path) == bool(source.synth) for source in self.data):
             raise ValueError("each [[data]] needs either `path` or `synth`")
         if any(source.overlay for source in self.data) and not any(source.synth == "words" for source in self.data):

@@ -98,6 +98,7 @@ def test_the_mask_wants_the_cores_of_words_and_not_the_gap_between_them():
     aligned_loss(predicted, batch)["mask"].backward()
     assert mask.grad[0, 5, 8] < 0 < mask.grad[0, 5, 15]
     assert mask.grad[0, 12, 16] == 0
+    assert aligned_loss(predicted, Batch(images, *(part[:0] for part in batch[1:])))["mask"] > 0
 
 
 def test_overlaid_signs_add_labels_and_leave_the_photos_own_alone(tmp_path):

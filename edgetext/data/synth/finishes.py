@@ -10,7 +10,7 @@ from edgetext.runtimes.geometry import Pixels
 
 def finish(rng: np.random.Generator, patch: Pixels, ink: Pixels, colour: Colour, ground: Colour, size: float) -> None:
     """Paints `ink`, whose font size is `size` pixels, onto `patch`."""
-    shape, kind = ink.shape[::-1], rng.random()
+    shape, kind = (ink.shape[1], ink.shape[0]), rng.random()
     depth = max(1, round(size * rng.uniform(0.015, 0.06)))
     step = rng.choice([-1, 1], 2) * rng.integers((depth + 1) // 2, depth + 1, 2)
     pen = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (depth // 2 * 2 + 3,) * 2)

@@ -88,7 +88,7 @@ class Screen:
         extent *= min(1, *(room / extent))
         if placed := self.scene.place(block, rectangle(0, 0, *extent) + np.array([left + margin, top + margin])):
             patch, ink, _ = placed
-            blend(patch, surface(rng, *ink.shape[::-1], contrasting(rng, ground, 110), 0), ink)
+            blend(patch, surface(rng, ink.shape[1], len(ink), contrasting(rng, ground, 110), 0), ink)
 
     def _content(self, font: Font, rows: int, letters: float) -> Block:
         rng, kind = self.rng, self.rng.random()

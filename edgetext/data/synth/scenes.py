@@ -100,11 +100,12 @@ class Renderer:
         size = log_uniform(rng, 8, 22)
         block = receipt(rng, pick(rng, self.fonts), min(16, int(height / size))).padded(MASTER)
         corners = self._corners(rng, block, size / MASTER) + rng.uniform(0.35, 0.65, 2) * (width, height)
-        if placed := scene.place(block, corners):
+        if placed := scene.place(block, corners.astype(np.float32)):
             patch, ink, local = placed
+            width, height = ink.shape[::-1]
             paper, ink_grey = rng.uniform(190, 255), rng.uniform(0, 120)
-            blend(patch, surface(rng, *ink.shape[::-1], (paper - 8, paper, paper), 8), _polygon(ink, local))
-            blend(patch, surface(rng, *ink.shape[::-1], (ink_grey,) * 3, 15), ink)
+            blend(patch, surface(rng, width, height, (paper - 8, paper, paper), 8), _polygon(ink, local))
+            blend(patch, surface(rng, width, height, (ink_grey,) * 3, 15), ink)
 
     def _house_number(self, scene: Scene, rng: np.random.Generator) -> None:
         height, width = scene.image.shape[:2]
