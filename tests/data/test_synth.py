@@ -6,7 +6,7 @@ import pytest
 
 from edgetext.data.samples import boxes_of, rectangle
 from edgetext.data.stats import fit_boxes
-from edgetext.data.synth import scenes
+from edgetext.data.synth import blocks, scenes
 from edgetext.data.synth.blocks import join, pictogram, typeset
 from edgetext.data.synth.canvas import Scene
 from edgetext.data.synth.fonts import find_symbols
@@ -70,6 +70,12 @@ def test_the_mix_has_pages_and_pictures_without_text():
     counts = [len(render("words", seed, (448, 288), symbols=[(None, "@")]).words) for seed in range(80)]
     assert min(counts) == 0
     assert max(counts) > 50
+
+
+@pytest.mark.parametrize("task", ["words", "digits"])
+def test_a_font_without_ink_gives_no_labels(monkeypatch, task):
+    monkeypatch.setattr(blocks, "glyph", lambda *_: None)
+    assert not any(render(task, seed).words for seed in range(40))
 
 
 def test_a_symbol_font_must_be_a_font(tmp_path):

@@ -113,6 +113,8 @@ class Renderer:
         size = height * rng.uniform(*((0.55, 0.85) if self.easy else self.digit_size))
         master = 32 if size < 36 else 96
         block = typeset([[number]], pick(rng, self.fonts), master, rng).padded(master * rng.uniform(0.1, 0.6))
+        if not block.words:  # The font has no ink for these digits.
+            return
         corners = self._corners(rng, block, size / master) * np.array((0.82, 1), np.float32)  # They are narrow.
         inked = np.ptp(block.points, axis=0) / block.ink.shape[::-1]
         corners *= min(1, *((0.92 * width, 0.92 * height) / (np.ptp(corners, axis=0) * inked)))
