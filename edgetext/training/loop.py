@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -62,9 +63,9 @@ def train(recipe: Recipe, options: Options, report: Report = lambda *_: None) ->
             if network is None or phase is not batches.phase(state.step):
                 phase, network = batches.phase(state.step), None
                 network = _prepare(state.model, phase.freeze, place)
-            losses = _step(
-                state, network, Batch(*(x.to(place.device, non_blocking=True) for x in batch)), recipe.train, steps
-            )
+                settings = recipe.train if phase.coverage is None else replace(recipe.train, coverage=phase.coverage)
+            on_device = Batch(*(x.to(place.device, non_blocking=True) for x in batch))
+            losses = _step(state, network, on_device, settings, steps)
             if place.rank:
                 continue
             for name, value in losses.items():

@@ -51,6 +51,8 @@ class Phase(Record, frozen=True):
     """Leading backbone blocks left as they are. They hold few weights and cost much time on a CPU."""
     weights: tuple[Positive, ...] = ()
     """This phase's mix, if it differs from the sources' own."""
+    coverage: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """Likewise, in place of that under [train]."""
 
 
 class Augment(Record, frozen=True):
