@@ -73,7 +73,7 @@ def reduce_precision(
         "images": {"source": images.source, "calibration": len(images.calibration), "held_out": len(images.held_out)},
         "method": options.method if precision == "int8" else "minmax",
         "max_drop": options.max_drop,
-        "drop": round(verdict.drop, 2),
+        "drop": round(verdict.drop, 2) + 0.0,  # Never "-0".
         "kept_in_float": kept,
         "models": {
             name: {"graph_bytes": proto.ByteSize(), "score": round(scores[name], 2), "cpu_ms": latencies[name]}

@@ -63,7 +63,9 @@ class Reference:
         nms, best = manifest.nms, float(raw.scores.max())
         if manifest.target != "portable":
             # A model of other text may be unsure of the sample. A lower threshold still gives something to compare.
-            nms = replace(nms, min_score=min(nms.min_score, round(0.6 * best, 3)))
+            # It also lies beyond the tolerance of the best detection, so that a runtime must give that one.
+            clear = min(0.6 * best, 0.85 * float(best - self.tolerance.for_scores(best)))
+            nms = replace(nms, min_score=min(nms.min_score, round(clear, 3)))
         size = plan(manifest.resize, frame.width, frame.height)[:2]
         return batch, raw, rivals, expect(raw, rivals, size, nms, self.tolerance)
 

@@ -30,6 +30,10 @@ class Tolerance(NamedTuple):
     pixels: float
     iou: float
 
+    def for_scores(self, scores: Any) -> Any:
+        """How far each may move. A low score cannot fall to nothing."""
+        return np.minimum(self.score, scores / 2)
+
 
 # INT8 answers to its accuracy budget. Its tolerance here only tells a working model from a broken one.
 TOLERANCES = {"fp32": Tolerance(0.002, 0.5, 1), "fp16": Tolerance(0.02, 0.5, 0.95), "int8": Tolerance(0.2, 3, 0.6)}
@@ -94,8 +98,9 @@ def expect(raw: Raw, rivals: Ints, size: tuple[int, int], nms: Nms, tolerance: T
     for index, score in zip(first.tolist(), first_scores.tolist(), strict=True):
         seen[index].append(score)
     certain, most, rng = np.ones(len(first), bool), len(first), np.random.default_rng(0)
-    for _ in range(_SHAKES):
-        shaken = scores + (np.minimum(tolerance.score, scores / 2) * rng.uniform(-1, 1, len(scores))).astype(np.float32)
+    # The candidates of one word share their features, and so their errors: in the last copy all scores fall together.
+    for shake in (*rng.uniform(-1, 1, (_SHAKES - 1, len(scores))), -1):
+        shaken = scores + (tolerance.for_scores(scores) * shake).astype(np.float32)
         moved = boxes + (tolerance.pixels * rng.uniform(-1, 1, boxes.shape)).astype(np.float32)
         # Half of the copies keep their boxes, so that a tie between scores alone is well sampled.
         kept, new = suppress(moved if rng.random() < 0.5 else boxes, shaken, size, nms)

@@ -2,16 +2,20 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from msgspec.structs import replace
 
 from edgetext.export import pipeline
+from edgetext.export.gate import Reference
 from edgetext.export.graph import Graph, package
 from edgetext.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from edgetext.models.shipped import weights_path
 from edgetext.models.ssd import SSD
 from edgetext.runtimes import Detector, ParityError
 from edgetext.runtimes.backends import base, open_backend
+from edgetext.runtimes.backends.base import Raw
+from edgetext.runtimes.manifest import Nms
 from edgetext.runtimes.model import read_model
-from edgetext.runtimes.parity import check_probe
+from edgetext.runtimes.parity import TOLERANCES, check_probe, expect
 
 
 def convolutions(graph):
@@ -92,3 +96,18 @@ def test_untrained_weights_are_not_exported(cli, tmp_path):
     cli("export", "--weights", "new.safetensors", fails="find nothing")
     cli("export", "--backbone", "vgg16", fails="edgetext train --recipe ssd300-vgg16")
     assert not (tmp_path / "model.onnx").exists()
+
+
+def test_a_detection_is_required_unless_it_is_within_tolerance_of_the_threshold():
+    boxes = np.array([(0, 0, 60, 20), (0, 200, 60, 220)], np.float32).repeat(30, 0)
+    raw, rivals = Raw(boxes[None], np.float32([0.8, 0.5]).repeat(30)[None]), np.zeros(60, int)
+    for precision, required in (("fp32", {0, 200}), ("int8", {0})):
+        outcomes = expect(raw, rivals, (512, 384), Nms(min_score=0.4), TOLERANCES[precision]).outcomes
+        assert {outcome.box[1] for outcome in outcomes if outcome.certain} == required
+
+
+@pytest.mark.parametrize("task", ["words", "digits"])
+def test_even_the_int8_probe_requires_detections(task):
+    checkpoint = load_checkpoint(weights_path(task))
+    probe = Reference(checkpoint.model, replace(checkpoint.manifest, precision="int8")).probe()
+    assert sum(outcome.certain for outcome in probe.expected.outcomes) >= 2

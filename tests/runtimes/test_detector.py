@@ -230,7 +230,10 @@ def test_fine_print_gets_a_closer_look_unless_the_scale_is_fixed(model, detector
     assert share_found(found.boxes, words) > 0.95
     assert share_found(found.boxes, words[-1:]) == 1
     assert len(found) < 1.03 * len(words)
-    assert share_found(Detector(model, "ort", sizes=(512,))(content).boxes, words) < 0.8
+    stages = []
+    held = Detector(model, "ort", sizes=(512,))(content, mark=stages.append)
+    assert stages.count("network") == 1
+    assert share_found(held.boxes, words) < share_found(found.boxes, words)
     high = float(np.median(found.scores))
     assert_same(Detector(model, "ort", min_score=high)(content), found[found.scores >= high])
 
