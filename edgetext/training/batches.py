@@ -68,7 +68,9 @@ class Batches(Dataset[Batch]):
                 fonts = find_fonts(root / source.fonts if source.fonts else None)
                 photos = list_images(root / source.backgrounds) if source.backgrounds else ()
                 symbols = [symbol for font in source.symbols for symbol in find_symbols(root / font)]
-                self.sets.append(Renderer(fonts, photos, digit_size=source.digit_size, symbols=symbols))
+                self.sets.append(
+                    Renderer(fonts, photos, digit_size=source.digit_size, symbols=symbols, blank=source.blank)
+                )
             else:
                 training, validation = split(read_dataset(root / source.path), source.holdout)
                 self.sets.append(training)

@@ -31,6 +31,8 @@ class Source(Record, frozen=True):
     fonts: str = ""
     symbols: tuple[str, ...] = ()
     """Icon fonts. Their pictograms are drawn among the synthetic words, as things that are no text."""
+    blank: Fraction = 0
+    """The share of synthetic scenes left without text, beyond the usual few."""
     overlay: Fraction = 0
     """The share of this labelled set's crops that get signs from the first synthetic set, where there is room."""
     digit_size: tuple[Positive, Positive] = Renderer.digit_size

@@ -29,9 +29,13 @@ class Renderer:
     """A house number's font size, as a share of the image's height."""
     symbols: Sequence[Symbol] = ()
     """Pictograms, drawn beside the text and by themselves, so that a model learns to pass over logos."""
+    blank: float = 0
+    """The share of scenes left without text, beyond the usual few."""
 
     def render(self, task: Task, rng: np.random.Generator, width: int, height: int) -> Scene:
         scene, kind = Scene(self._ground(rng, width, height)), rng.random()
+        if self.blank and rng.random() < self.blank:
+            return scene
         if task == "digits":
             self._house_number(scene, rng)
         elif self.easy or kind > 0.18:
