@@ -131,6 +131,8 @@ def main() -> None:
     )
     write_whole(arguments.out / "peers.md", page)
     points = [(name, time, scores[name][0] if name in scores else None) for name, time in times.items()]
+    # That one would hide the default's point.
+    points = [point for point in points if "one scale" not in point[0]]
     latency(arguments.out / "peers.png", points, "DetEval F")
     print(page)
 
