@@ -18,6 +18,7 @@ from edgetext.runtimes.model import INPUT, Model
 
 _FATAL_ONLY = 4
 _CALM_RUNS = 4
+"""Lone runs in a row before all threads are used again. A busy stream has moments with one image in the network."""
 
 
 def import_ort() -> Any:
@@ -63,7 +64,7 @@ class OrtBackend(Backend):
         fuse = model.manifest.target != "trt"
         self._session = cache(partial(cpu_session, model.content, name=model.name, fuse_integers=fuse))
         self._session(threads)
-        self.concurrency = self.decoders = self._threads = threads
+        self.concurrency = self.decoders = threads
         self._running: set[int] = set()
         self._calm = _CALM_RUNS
         self.description = f"onnxruntime {import_ort().__version__} on the CPU, {threads} thread{'s' * (threads > 1)}"
@@ -75,7 +76,7 @@ class OrtBackend(Backend):
         self._running.add(threading.get_ident())
         try:
             self._calm = 0 if len(self._running) > 1 else self._calm + 1
-            return self._session(self._threads if self._calm >= _CALM_RUNS else 1).run(None, inputs)
+            return self._session(self.concurrency if self._calm >= _CALM_RUNS else 1).run(None, inputs)
         finally:
             self._running.discard(threading.get_ident())
 
