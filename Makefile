@@ -19,8 +19,8 @@ test-gpu: .venv/dev
 	$(BIN)/pytest --require-gpu
 
 sanitize: .venv/dev
-	for tool in memcheck racecheck synccheck; do \
-		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/pytest --require-gpu -m gpu -k kernel || exit 1; \
+	for tool in memcheck racecheck synccheck initcheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/pytest --require-gpu -m gpu tests/runtimes/gpu/test_kernels.py || exit 1; \
 	done
 
 lint: .venv/dev

@@ -20,7 +20,7 @@ from edgetext.export.default import model_for
 from edgetext.runtimes import Detector
 from edgetext.runtimes.bench import describe
 from edgetext.runtimes.gpu import engines
-from edgetext.runtimes.gpu.device import Device, import_cupy
+from edgetext.runtimes.gpu.device import Graph, Memory, Stream, open_device
 from edgetext.runtimes.resize import PAD
 from edgetext.runtimes.tables import table
 
@@ -37,32 +37,38 @@ class Yolo:
     """A competent host pipeline: OpenCV's blob into pinned memory, one CUDA graph, and OpenCV's NMS."""
 
     def __init__(self, path: Path) -> None:
-        self.device = device = Device(0)
+        self.device = open_device(0)
+        with self.device.current():
+            self.prepare(path)
+
+    def prepare(self, path: Path) -> None:
+        device, self.stream = self.device, Stream(self.device)
         self.runtime = engines.import_tensorrt().Runtime(engines.logger())
         self.engine = self.runtime.deserialize_cuda_engine(yolo_plan(path))
         self.context = self.engine.create_execution_context()
         shapes = {name: tuple(self.engine.get_tensor_shape(name)) for name in ("images", "output0")}
         self.blob, self.output = (device.pinned(shape, np.float32) for shape in shapes.values())
-        self.buffers = [device.empty(shape, np.float32) for shape in shapes.values()]
+        self.buffers = [Memory(device, array.nbytes) for array in (self.blob, self.output)]
         for name, buffer in zip(shapes, self.buffers, strict=True):
-            self.context.set_tensor_address(name, device.address(buffer))
+            self.context.set_tensor_address(name, buffer.address)
         self.canvas = np.full((*self.blob.shape[2:], 3), PAD, np.uint8)
         self.enqueue()
-        device.wait()
-        self.replay = device.record(self.enqueue)
+        self.stream.wait()
+        self.replay = Graph(self.stream, self.enqueue)
 
     def enqueue(self) -> None:
-        self.device.copy(self.buffers[0], self.blob)
-        self.context.execute_async_v3(self.device.stream)
-        self.device.copy(self.output, self.buffers[1])
+        self.stream.upload(self.buffers[0].address, self.blob.ctypes.data, self.blob.nbytes)
+        self.context.execute_async_v3(int(self.stream.handle))
+        self.stream.download(self.output, self.buffers[1].address)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         scale = min(np.divide(self.canvas.shape[:2], image.shape[:2]))
         height, width = (round(side * scale) for side in image.shape[:2])
         cv2.resize(image, (width, height), dst=self.canvas[:height, :width])
         self.blob[:] = cv2.dnn.blobFromImage(self.canvas, 1 / 255, swapRB=True)
-        self.replay()
-        self.device.wait()
+        with self.device.current():
+            self.replay()
+            self.stream.wait()
         rows = self.output[0][:, self.output[0, 4] > 0.25].T
         boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]]) / scale
         return boxes[list(cv2.dnn.NMSBoxes(boxes, rows[:, 4], 0.25, 0.7))]
@@ -82,8 +88,10 @@ def memory(detector: Detector, frames: int) -> str:
         for width, height in part:
             detector(image[:height, :width])
         host = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
-        free, total = (0, 0) if detector.runtime == "ort" else import_cupy().cuda.runtime.memGetInfo()
-        readings.append(f"host {host >> 20}, GPU {(total - free) >> 20}")
+        readings.append(f"host {host >> 20}")
+        if detector.runtime != "ort":
+            with open_device(0).current():
+                readings[-1] += f", GPU {open_device(0).memory_in_use() >> 20}"
     return f"{detector.runtime}, MB over {frames:,} frames: " + "; then ".join(readings)
 
 

@@ -36,5 +36,5 @@ def model_for(path: Path | None, task: str, runtime: str, precision: Precision |
         require_gpu(runtime, device)
     if path:
         return read_model(path)
-    on_gpu = runtime in ("trt", "cuda") or (runtime == "auto" and gpu_count() > 0 and bool(find_spec("cupy")))
+    on_gpu = runtime in ("trt", "cuda") or (runtime == "auto" and gpu_count() > 0 and bool(find_spec("cuda")))
     return shipped_model(task, precision or ("fp16" if on_gpu else "fp32"), "trt" if on_gpu else "cpu")

@@ -16,7 +16,7 @@ from edgetext.runtimes.backends import RUNTIMES, open_backend
 from edgetext.runtimes.backends.base import Backend, Mark, no_mark
 from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.errors import EdgetextError, ImageError, ModelError, ParityError
-from edgetext.runtimes.images import Color, Frame, ImageLike, gpu_frame, is_on_gpu, open_image, read_frame
+from edgetext.runtimes.images import Color, Frame, ImageLike, is_on_gpu, open_image, read_frame
 from edgetext.runtimes.manifest import MAX_SIDE, Nms, NmsMethod, Resize
 from edgetext.runtimes.model import Model, read_model
 from edgetext.runtimes.parity import check_probe, passed
@@ -104,12 +104,13 @@ class Detector:
     def batch(self, images: Iterable[ImageLike], *, color: Color | None = None) -> list[Detections]:
         """Images of any sizes and number."""
         _require_many(images)
-        if not isinstance(images, Sequence | np.ndarray):
+        if not isinstance(images, list | tuple | np.ndarray):
             return list(self.stream(images, color=color))
         backend = self._backend()
-        groups = [images[start : start + backend.max_batch] for start in range(0, len(images), backend.max_batch)]
-        # A GPU frame is ordered after the work on the calling thread's stream, so it stays on that thread.
-        workers = 1 if len(groups) < 2 or any(map(is_on_gpu, images)) else backend.concurrency
+        # A GPU frame follows the work on this thread's stream, so it is this thread that takes it over.
+        taken = [self.read(image, color) if is_on_gpu(image) else image for image in images]
+        groups = [taken[start : start + backend.max_batch] for start in range(0, len(taken), backend.max_batch)]
+        workers = 1 if len(groups) < 2 else backend.concurrency
         results = in_order(groups, lambda group: self._detect([self.read(image, color) for image in group]), workers)
         return [found for group in results for found in group]
 
@@ -132,11 +133,15 @@ class Detector:
         """
         _require_many(frames)
 
-        def load(image: ImageLike) -> Frame | ImageError:
+        def load(image: ImageLike | ImageError) -> Frame | ImageError:
             try:
-                return self.read(image, color)
+                return image if isinstance(image, ImageError) else self.read(image, color)
             except ImageError as error:
                 return error
+
+        def take(image: ImageLike | ImageError) -> ImageLike | ImageError:
+            """A GPU frame follows the work on the stream of the thread that takes it over."""
+            return load(image) if is_on_gpu(image) else image
 
         def detect(group: list[Future[Frame | ImageError]]) -> list[Detections | ImageError]:
             loaded = [future.result() for future in group]
@@ -144,7 +149,11 @@ class Detector:
             return [entry if isinstance(entry, ImageError) else next(results) for entry in loaded]
 
         backend = self._backend()
-        groups = read_ahead(map(_snapshot, frames), load, min(backend.max_batch, _STREAM_BATCH), backend.decoders)
+        # Those of a list were made on this thread, and those of an iterator are made on the thread that reads ahead.
+        source = list(map(take, frames)) if isinstance(frames, list | tuple) else frames
+        groups = read_ahead(
+            map(take, map(_snapshot, source)), load, min(backend.max_batch, _STREAM_BATCH), backend.decoders
+        )
         for results in in_order(groups, detect, backend.concurrency):
             for result in results:
                 if isinstance(result, ImageError) and not return_errors:
@@ -158,9 +167,11 @@ class Detector:
     def read(self, image: ImageLike, color: Color | None = None, *, upright: bool = True) -> Frame:
         """Decodes an image as a call would. Any call takes the result in the image's place."""
         color = _checked(color) if color else self.color
-        if is_on_gpu(image):
-            return gpu_frame(image, color, None if self.tile else self._backend().device_index)
-        return read_frame(image, color, self._decode_for, upright=upright)
+        if not is_on_gpu(image):
+            return read_frame(image, color, self._decode_for, upright=upright)
+        if self.tile:
+            raise ImageError("Tiles are cut on the host, and the frame is on a GPU. Drop tile, or copy it to the host.")
+        return self._backend().adopt(image, color)
 
     def close(self) -> None:
         """Frees the runtime's memory. Results already returned stay valid."""
@@ -261,6 +272,7 @@ def _snapshot(image: Any) -> Any:
         with suppress(ImageError), open_image(image):  # Reading it again gives the error, in its place in the stream.
             return image.copy()
         return image
-    if isinstance(image, np.ndarray) or is_on_gpu(image):
-        return image.clone() if hasattr(image, "clone") else image.copy()
-    return image
+    if not isinstance(image, np.ndarray) and not is_on_gpu(image):
+        return image
+    copy = getattr(image, "clone", None) or getattr(image, "copy", None)
+    return copy() if copy else ImageError(f"A {type(image).__name__} cannot be copied. Wrap it with torch.from_dlpack.")

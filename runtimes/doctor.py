@@ -35,11 +35,11 @@ def diagnose(model: Model | None, device: int = 0) -> str:
 def _load(runtime: str, device: int) -> None:
     from edgetext.runtimes.backends.cuda import require_provider
     from edgetext.runtimes.backends.ort import import_ort
-    from edgetext.runtimes.gpu.device import Device
+    from edgetext.runtimes.gpu.device import open_device
     from edgetext.runtimes.gpu.engines import import_tensorrt
 
     if runtime != "ort":
         require_gpu(runtime, device)
-        Device(device)
+        open_device(device)
     loaders: dict[str, Callable[[], object]] = {"ort": import_ort, "cuda": require_provider, "trt": import_tensorrt}
     loaders[runtime]()

@@ -93,21 +93,6 @@ def is_on_gpu(image: Any) -> bool:
     return hasattr(image, "__dlpack_device__") and image.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
-def gpu_frame(image: Any, color: Color, device: int | None) -> Frame:
-    """A torch or CuPy array, left where it is. `device` is the GPU that the runtime takes frames on, if any."""
-    index = image.__dlpack_device__()[1]
-    if index != device:
-        raise ImageError(
-            f"The frame is on GPU {index}. Use trt or cuda on that device without tiling, or copy it to the host."
-        )
-    if len(image.shape) != 3 or image.shape[2] != 3 or not str(image.dtype).endswith("uint8"):
-        raise ImageError(
-            f"A GPU frame is uint8 (height, width, 3), not {image.dtype} {tuple(image.shape)}. Convert it."
-        )
-    check_size(image.shape[1], image.shape[0])
-    return Frame(image, image.shape[1], image.shape[0], color)
-
-
 @contextmanager
 def open_image(image: ImageLike) -> Iterator[Image.Image]:
     """Reads the header alone. Decoding faults inside the block become an ImageError too."""

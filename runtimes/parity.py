@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from edgetext.runtimes.backends.base import Backend, Raw, image_scale
+from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.errors import ModelError, ParityError
 from edgetext.runtimes.geometry import Floats, Ints, iou
 from edgetext.runtimes.images import Frame, read_frame
@@ -132,14 +133,17 @@ def compare_raw(report: Report, reference: Raw, rivals: Ints, raw: Raw, floor: f
         report.faults["raw labels"] = f"{wrong} candidates have another class"
 
 
-def compare_final(report: Report, backend: Backend, frame: Frame, expected: Expected) -> None:
-    """Runs the back end's whole path, and matches its detections with the expected ones."""
-    resize = backend.manifest.resize
-    (found,) = backend.detect([frame], resize, replace(backend.manifest.nms, min_score=expected.min_score))
+def compare_final(report: Report, backend: Backend, frame: Frame, expected: Expected, copies: int = 1) -> None:
+    """Runs the back end's whole path on a batch of copies, and matches its detections with the expected ones."""
+    resize, nms = backend.manifest.resize, replace(backend.manifest.nms, min_score=expected.min_score)
+    scale = image_scale(frame, plan(resize, frame.width, frame.height))
+    for found in backend.detect([frame] * copies, resize, nms):
+        _match(report, found, frame, scale, expected)
+
+
+def _match(report: Report, found: Detections, frame: Frame, scale: Floats, expected: Expected) -> None:
     report.images += 1
     report.detections += len(found)
-    layout = plan(resize, frame.width, frame.height)
-    scale = image_scale(frame, layout)
     outcomes, boxes = expected.outcomes, found.boxes / scale
     allowed = (
         np.array([o.box for o in outcomes], np.float32).reshape(-1, 4).clip(0, (frame.width, frame.height) * 2 / scale)
@@ -167,13 +171,13 @@ def compare_final(report: Report, backend: Backend, frame: Frame, expected: Expe
             report.faults["final labels"] = "a detection has another class"
 
 
-def check_probe(backend: Backend) -> Report:
+def check_probe(backend: Backend, copies: int = 1) -> Report:
     """The back end's detections on the model's own probe, against those that torch gave when it was exported."""
     probe = backend.manifest.probe
     if probe is None:
         raise ModelError("The model has no probe, so it never passed the parity gate. Write it with `edgetext export`.")
     report = Report(TOLERANCES[backend.manifest.precision])
-    compare_final(report, backend, read_frame(probe.image), probe.expected)
+    compare_final(report, backend, read_frame(probe.image), probe.expected, copies)
     return report
 
 

@@ -2,6 +2,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from edgetext.runtimes.geometry import iou
@@ -52,3 +53,7 @@ def candidates(seed, words=12, copies=6, size=(512, 384)):
         0, 2, (words * copies, 4)
     )
     return boxes.astype(np.float32), rng.uniform(0, 1, len(boxes)).astype(np.float32)
+
+
+def on_gpu(*values):
+    return [pytest.param(value, marks=pytest.mark.gpu) for value in values]

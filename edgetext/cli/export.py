@@ -115,7 +115,7 @@ def engine(
     device: options.Device = 0,
 ) -> None:
     """Write a plain TensorRT engine, for C++ or DeepStream."""
-    from edgetext.runtimes.gpu.engines import write_engine
+    from edgetext.runtimes.gpu.standalone import write_engine
     from edgetext.runtimes.model import read_model
 
     if out.suffix.lower() == ".onnx":

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgetext.runtimes.detections import Detections
+from edgetext.runtimes.errors import ImageError
 from edgetext.runtimes.geometry import Floats, Ints, Pixels
-from edgetext.runtimes.images import Frame, to_input
+from edgetext.runtimes.images import Color, Frame, to_input
 from edgetext.runtimes.manifest import Manifest, Nms, Resize
 from edgetext.runtimes.nms import suppress
 from edgetext.runtimes.resize import Layout, covered, plan, resize_into
@@ -44,8 +45,6 @@ class Backend(ABC):
     description: str
     """The library, version and device really in use."""
     manifest: Manifest
-    device_index: int | None = None
-    """The GPU whose frames it takes without a copy to the host."""
     max_batch = 1
     """Images of one input shape that run together. On a CPU, one at a time is fastest."""
     concurrency = 1
@@ -59,6 +58,12 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027 - most back ends hold nothing that outlives them
         """Frees device memory."""
+
+    def adopt(self, image: Any, color: Color) -> Frame:
+        """An array on a GPU, left where it is. Work on the Frame follows what this thread has asked of its library."""
+        raise ImageError(
+            f"The frame is on a GPU, and the runtime is {self.name}. Use trt or cuda, or copy it to the host."
+        )
 
     def detect(self, frames: Sequence[Frame], resize: Resize, nms: Nms, mark: Mark = no_mark) -> list[Detections]:
         layouts = [plan(resize, frame.width, frame.height) for frame in frames]

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgetext.runtimes.backends.ort import import_ort, session_options
 from edgetext.runtimes.errors import RuntimeUnavailableError
-from edgetext.runtimes.gpu.device import Device
+from edgetext.runtimes.gpu.device import Stream, open_device
 from edgetext.runtimes.gpu.lane import Shape
 from edgetext.runtimes.gpu.pipeline import GpuBackend
 from edgetext.runtimes.model import AXES, INPUT, Model
@@ -33,15 +33,12 @@ def fixed_options(shape: Shape) -> Any:
 
 
 class _Network:
-    capturable = False
-
-    def __init__(self, model: Model, shape: Shape, device: Device, runner: ThreadPoolExecutor) -> None:
-        self._runner = runner
+    def __init__(self, model: Model, shape: Shape, stream: Stream, runner: ThreadPoolExecutor) -> None:
         ort, options = import_ort(), fixed_options(shape)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         provider = {
-            "device_id": device.index,
-            "user_compute_stream": device.stream,
+            "device_id": stream.device.index,
+            "user_compute_stream": int(stream.handle),
             "enable_cuda_graph": 1,
             "use_tf32": 0,
         }
@@ -56,7 +53,8 @@ class _Network:
                 f"onnxruntime's CUDA provider did not start ({' '.join(str(error).split())[:300]}). "
                 "Install onnxruntime-gpu[cuda,cudnn], or use ort."
             ) from error
-        self._binding, self._shape, self._index = self._session.io_binding(), shape, device.index
+        self._binding, self._shape, self._index = self._session.io_binding(), shape, stream.device.index
+        self._runner, self._stream = runner, stream  # Set last, so that they outlive the session.
         self.total = int(self._session.get_outputs()[1].shape[1])
 
     def bind(self, addresses: dict[str, int]) -> None:
@@ -69,6 +67,9 @@ class _Network:
     def enqueue(self) -> None:
         self._runner.submit(self._session.run_with_iobinding, self._binding).result()
 
+    def capturable(self) -> bool:
+        return False  # It replays a graph of its own.
+
 
 class CudaBackend(GpuBackend):
     name = "cuda"
@@ -77,11 +78,11 @@ class CudaBackend(GpuBackend):
         ort = require_provider()
         if hasattr(ort, "preload_dlls"):  # From 1.21. JetPack's build uses the system's libraries.
             ort.preload_dlls()
-        super().__init__(model.manifest, Device(device))
+        super().__init__(model.manifest, open_device(device))
         self.description = f"onnxruntime {ort.__version__} on {self.device.name}"
         self._model = model
         # With a CUDA graph, onnxruntime allows a session to be run from one thread alone.
         self._runner = ThreadPoolExecutor(1, "edgetext-cuda")
 
-    def open_network(self, shape: Shape, device: Device) -> _Network:
-        return _Network(self._model, shape, device, self._runner)
+    def open_network(self, shape: Shape, stream: Stream) -> _Network:
+        return _Network(self._model, shape, stream, self._runner)

@@ -1,94 +1,151 @@
-"""One GPU and one stream on it, through CuPy. All of the project's CUDA calls are here."""
+"""A GPU, its memory and its streams. All of the project's calls to the CUDA driver are here.
 
-import copy
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+Whatever the driver hands out goes back to it when the Python object that owns it is dropped.
+"""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from edgetext.runtimes.errors import RuntimeUnavailableError
 from edgetext.runtimes.gpu import kernels
+from edgetext.runtimes.gpu.bindings import call, compile_kernels, driver
+from edgetext.runtimes.gpu.cache import CacheFile
 
 
-def import_cupy() -> Any:
-    try:
-        import cupy
-    except ImportError as error:
-        raise RuntimeUnavailableError(
-            "The GPU runtimes need CuPy. Install the `trt`, `trt-rtx` or `gpu` extra, or the CuPy for your CUDA."
-        ) from error
-    return cupy
+class Memory:
+    """A block of a GPU's own memory."""
+
+    def __init__(self, device: "Device", size: int) -> None:
+        self.address = int(call(driver.cuMemAlloc, size))
+        device.own(self, driver.cuMemFree, self.address)
 
 
 class Device:
-    def __init__(self, index: int | None = None) -> None:
-        """None is the calling thread's device."""
-        self._cupy = import_cupy()
-        self._cuda = self._cupy.cuda
-        self.index: int = self._cuda.runtime.getDevice() if index is None else index
+    """Its other methods, and those of its streams, are called inside `current`."""
+
+    def __init__(self, index: int) -> None:
+        call(driver.cuInit, 0)
+        self.index, handle = index, call(driver.cuDeviceGet, index)
+        major, minor = (
+            call(
+                driver.cuDeviceGetAttribute,
+                getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"),
+                handle,
+            )
+            for part in ("MAJOR", "MINOR")
+        )
+        architecture, name = f"sm_{major}{minor}", call(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0]
+        self.name = f"{name.decode()} ({architecture})"
+        file = CacheFile("cubin", kernels.source().encode(), kernels.OPTIONS, architecture, driver.CUDA_VERSION)
+        code = file.read_or_make(partial(compile_kernels, architecture))
+        # The primary context is the one that TensorRT, onnxruntime, torch and CuPy use.
+        self._context = call(driver.cuDevicePrimaryCtxRetain, handle)
         with self.current():
-            properties = self._cuda.runtime.getDeviceProperties(self.index)
-            self.name = f"{properties['name'].decode()} (sm_{properties['major']}{properties['minor']})"
-            self._stream = self._cuda.Stream(non_blocking=True)
-            module = self._cupy.RawModule(code=kernels.source(), options=kernels.OPTIONS)
-            self._kernels = {name: module.get_function(name) for name in ("suppress", "resize")}
+            module = call(driver.cuModuleLoadData, code)
+            self._kernels = {name: call(driver.cuModuleGetFunction, module, name.encode()) for name in kernels.NAMES}
+            self.intake = Stream(self)
+            """Other libraries make this stream wait for the frames that they hand over."""
 
-    @property
-    def stream(self) -> int:
-        return int(self._stream.ptr)
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Makes it the calling thread's GPU, and then gives the thread back the one it had."""
+        call(driver.cuCtxPushCurrent, self._context)
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
 
-    def with_own_stream(self) -> "Device":
-        """The same GPU and kernels. Work on the two overlaps."""
-        other = copy.copy(self)
-        with self.current():
-            other._stream = self._cuda.Stream(non_blocking=True)
-        return other
+    def own(self, owner: object, release: Callable[[Any], Any], handle: Any) -> None:
+        def finish() -> None:
+            with self.current():
+                release(handle)
 
-    def current(self) -> AbstractContextManager[Any]:
-        """Makes it the calling thread's device."""
-        context: AbstractContextManager[Any] = self._cuda.Device(self.index)
-        return context
-
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Outside CuPy's pool, so that dropping the array returns its memory to the driver."""
-        memory = self._cuda.Memory(int(np.prod(shape)) * np.dtype(dtype).itemsize)
-        return self._cupy.ndarray(shape, dtype, self._cuda.MemoryPointer(memory, 0))
+        weakref.finalize(owner, finish).atexit = False
 
     def pinned(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
         """Page-locked host memory. Under unified addressing, kernels reach it at the same address."""
-        count = int(np.prod(shape))
-        memory = self._cuda.PinnedMemory(count * np.dtype(dtype).itemsize, self._cuda.runtime.hostAllocMapped)
-        return np.frombuffer(self._cuda.PinnedMemoryPointer(memory, 0), dtype, count).reshape(shape)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        address = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP))
+        block = (ctypes.c_char * size).from_address(address)
+        self.own(block, driver.cuMemFreeHost, address)
+        return np.frombuffer(block, dtype).reshape(shape)
 
-    def adopt(self, frame: Any) -> Any:
-        """A view of another library's GPU array. DLPack makes our stream wait for the work that fills it."""
-        with self._stream:
-            return self._cupy.from_dlpack(frame)
+    def launch(self, launch: kernels.Launch, stream: Any) -> None:
+        """On the stream with this handle, which may be another library's."""
+        pointer = ctypes.c_char_p(launch.argument)
+        grid = (launch.blocks, 1, 1, launch.threads, 1, 1)
+        call(driver.cuLaunchKernel, self._kernels[launch.name], *grid, 0, stream, ctypes.addressof(pointer), 0)
 
-    @staticmethod
-    def address(array: Any) -> int:
-        return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+    def memory_in_use(self) -> int:
+        """Bytes, by all processes."""
+        _, free, total = driver.cuMemGetInfo()
+        return int(total - free)
 
-    def copy(self, target: Any, source: Any) -> None:
-        runtime = self._cuda.runtime
-        runtime.memcpyAsync(
-            self.address(target), self.address(source), source.nbytes, runtime.memcpyDefault, self.stream
-        )
 
-    def launch(self, launch: kernels.Launch, stream: int | None = None) -> None:
-        """On our stream, or on another library's."""
-        chosen = self._stream if stream is None else self._cuda.ExternalStream(stream)
-        self._kernels[launch.name]((launch.blocks,), (launch.threads,), launch.arguments, stream=chosen)
+@cache
+def open_device(index: int) -> Device:
+    return Device(index)
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Captures what `work` enqueues as a CUDA graph, and returns the function that launches it."""
-        self._stream.begin_capture()
-        try:
-            work()
-        finally:
-            graph = self._stream.end_capture()
-        return lambda: graph.launch(self._stream)
+
+def current_device() -> Device:
+    """The GPU that another library has made the calling thread's."""
+    return open_device(int(call(driver.cuCtxGetDevice)))
+
+
+class Stream:
+    """A queue of work. Its memory must stay as it is until `wait` returns."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.handle = call(driver.cuStreamCreate, int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        device.own(self, driver.cuStreamDestroy, self.handle)
+        self._event = call(driver.cuEventCreate, int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        device.own(self, driver.cuEventDestroy, self._event)
+
+    def clear(self, target: int, size: int) -> None:
+        call(driver.cuMemsetD8Async, target, 0, size, self.handle)
+
+    def upload(self, target: int, source: int, size: int) -> None:
+        call(driver.cuMemcpyHtoDAsync, target, source, size, self.handle)
+
+    def download(self, target: np.ndarray[Any, Any], source: int) -> None:
+        call(driver.cuMemcpyDtoHAsync, target.ctypes.data, source, target.nbytes, self.handle)
+
+    def launch(self, launch: kernels.Launch) -> None:
+        self.device.launch(launch, self.handle)
+
+    def follow(self, other: "Stream") -> None:
+        """Later work on this stream starts after all that `other` has been given so far."""
+        call(driver.cuEventRecord, self._event, other.handle)
+        call(driver.cuStreamWaitEvent, self.handle, self._event, 0)
 
     def wait(self) -> None:
-        self._stream.synchronize()
+        call(driver.cuStreamSynchronize, self.handle)
+
+
+class Graph:
+    """What `work` gives to the stream, recorded in place of being run. Calling the Graph runs it."""
+
+    def __init__(self, stream: Stream, work: Callable[[], None]) -> None:
+        # The stricter modes would fail the recording if the app allocated memory meanwhile.
+        call(driver.cuStreamBeginCapture, stream.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            work()
+        except BaseException:
+            driver.cuStreamEndCapture(stream.handle)
+            raise
+        recording = call(driver.cuStreamEndCapture, stream.handle)
+        try:
+            self._handle, self._stream = call(driver.cuGraphInstantiate, recording, 0), stream
+        finally:
+            driver.cuGraphDestroy(recording)
+        stream.device.own(self, driver.cuGraphExecDestroy, self._handle)
+
+    def __call__(self) -> None:
+        call(driver.cuGraphLaunch, self._handle, self._stream.handle)

@@ -1,18 +1,17 @@
 """Building and caching TensorRT engines, through the API that TensorRT 10, 11 and TensorRT-RTX share."""
 
-import contextlib
-import hashlib
 import importlib
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgetext.runtimes.backends import require_gpu, require_gpu_model
 from edgetext.runtimes.errors import ModelError, RuntimeUnavailableError
-from edgetext.runtimes.files import cache_dir, write_whole
-from edgetext.runtimes.gpu.device import Device
+from edgetext.runtimes.gpu.cache import CacheFile
 from edgetext.runtimes.manifest import MAX_SIDE, Resize
 from edgetext.runtimes.model import INPUT, PLUGIN_TENSORS, Model
+
+_LONG_LINE = 8
+"""Width over height."""
 
 
 class Profile(NamedTuple):
@@ -66,11 +65,11 @@ def register_plugin(model: Model) -> None:
 
 
 def profile_for(resize: Resize, batch: int, height: int = 0, width: int = 0) -> Profile:
-    """All that the resize rule can give. Tiles and other scales may ask for more, which doubles it until they fit."""
+    """What the resize rule usually gives, doubled until this input fits. Each context reserves memory for all of it."""
     if resize.fixed:
         return Profile(batch, resize.size[1], resize.size[0])
     side = resize.side + -resize.side % resize.stride
-    rows, columns = side, MAX_SIDE if resize.rule == "height" else side
+    rows, columns = side, min(_LONG_LINE * side, MAX_SIDE) if resize.rule == "height" else side
     while rows < height or columns < width:
         rows, columns = min(2 * rows, MAX_SIDE), min(2 * columns, MAX_SIDE)
     return Profile(batch, rows, columns)
@@ -104,6 +103,8 @@ def build_plan(content: bytes, name: str, shapes: dict[str, list[tuple[int, ...]
         raise ModelError(f"{version()} cannot read {name} ({cause}). Export it with --target trt.")
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     config.clear_flag(trt.BuilderFlag.TF32)  # An FP32 model is held to FP32's tolerance.
+    if is_rtx():
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Its condition for being captured in a CUDA graph.
     for tensor, limits in shapes.items():
         profile.set_shape(tensor, *limits)
     config.add_optimization_profile(profile)
@@ -115,46 +116,15 @@ def build_plan(content: bytes, name: str, shapes: dict[str, list[tuple[int, ...]
     return bytes(plan)
 
 
-def write_engine(model: Model, path: Path, batch: int, device: int) -> str:
-    """For other programs to load. Returns a description of what was written."""
-    require_gpu_model(model, "trt")
-    if model.manifest.plugin:
-        raise ModelError(f"{model.name} has a plugin node, which needs Python. Export it without --plugin.")
-    if batch > 1 and model.manifest.resize.fixed:
-        raise ModelError(f"{model.name} has a fixed size and a batch of 1. Drop --batch, or export it without --size.")
-    if not is_rtx():
-        require_gpu("trt", device)
-    profile = profile_for(model.manifest.resize, batch)
-    with contextlib.nullcontext() if is_rtx() else Device(device).current():
-        write_whole(path, build_engine(model, profile))
-    return f"Wrote {path} with {version()}, for batches of {batch} at up to {profile.width}x{profile.height}"
+def cache_file(suffix: str, model: Model, profile: Profile, gpu: str) -> CacheFile:
+    return CacheFile(suffix, model.content, version(), gpu, profile)
 
 
-class CacheFile:
-    """A file named after all that it depends on, with its checksum beside it. A bad or missing one reads as None."""
+def cached_engine(model: Model, profile: Profile, gpu: str, check: Callable[[bytes], None]) -> bytes:
+    """A new engine is neither used nor kept unless `check` returns."""
 
-    def __init__(self, model: Model, profile: Profile, gpu: str, suffix: str) -> None:
-        key = hashlib.sha256(model.content + repr((version(), gpu, tuple(profile))).encode()).hexdigest()[:32]
-        self.path = cache_dir() / "engines" / f"{key}.{suffix}"
-        self._checksum = Path(f"{self.path}.sha256")
+    def make() -> bytes:
+        check(plan := build_engine(model, profile))
+        return plan
 
-    def read(self) -> bytes | None:
-        with contextlib.suppress(OSError):
-            content = self.path.read_bytes()
-            if hashlib.sha256(content).hexdigest().encode() == self._checksum.read_bytes():
-                return content
-        return None
-
-    def write(self, content: bytes) -> None:
-        """A folder that cannot be written costs the next start its time, and nothing else."""
-        with contextlib.suppress(OSError):
-            write_whole(self.path, content)
-            write_whole(self._checksum, hashlib.sha256(content).hexdigest())
-
-
-def cached_engine(model: Model, profile: Profile, gpu: str) -> bytes:
-    file = CacheFile(model, profile, gpu, "plan")
-    plan = file.read()
-    if plan is None:
-        file.write(plan := build_engine(model, profile))
-    return plan
+    return cache_file("plan", model, profile, gpu).read_or_make(make)

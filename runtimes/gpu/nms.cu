@@ -1,4 +1,5 @@
-// Plain and contextual NMS, one block an image. nms.py is the reference, and supplies the upper-case constants.
+// Plain and contextual NMS: launch gather, rescore and suppress in turn, each with the same Job.
+// nms.py is the reference. kernels.py supplies the upper-case constants, the grids and the size of the workspace.
 // The workspace has room for every default box, so no cap drops text, and each loop runs over the candidates alone.
 
 struct Box { float x1, y1, x2, y2; };
@@ -7,6 +8,29 @@ struct Row { Box box; float score, label; };
 struct Size { float width, height; };
 struct Settings { float floor, min_score, iou, alpha, beta, distance, contextual; };
 struct Relation { bool neighbour; float near, alike; };
+
+struct Job {
+    const Box* boxes;
+    const float* scores;
+    const int* labels;         // Null for a model with one class.
+    const Settings* settings;
+    const Size* sizes;         // Of the resized images, before padding. A slot of size 0 holds no image.
+    Candidate* workspace;
+    Row* kept;                 // Up to `total` rows an image, best first.
+    int* counts;
+    int batch, total;
+};
+
+// An image's part of the workspace: a header in the room of two candidates, then two lists of `total`.
+// The header saves the later kernels from reading the settings and the size, which may be on the host.
+struct Header { Settings settings; Size size; int candidates; };
+struct Part { Header* header; Candidate *first, *second; long long base; };
+static_assert(sizeof(Header) <= 2 * sizeof(Candidate));
+
+__device__ Part part_of(const Job& job, long long image) {
+    Candidate* start = job.workspace + image * (2 * job.total + 2);
+    return {(Header*)start, start + 2, start + 2 + job.total, image * job.total};
+}
 
 __device__ float offset_x(Box a, Box b) { return fabsf((a.x1 + a.x2) - (b.x1 + b.x2)) * 0.5f; }
 __device__ float offset_y(Box a, Box b) { return fabsf((a.y1 + a.y2) - (b.y1 + b.y2)) * 0.5f; }
@@ -21,21 +45,10 @@ __device__ Relation relation(Box a, Box b) {
     return {dx >= MIN_OFFSET * width, near, fminf(height_a, height_b) / fmaxf(height_a, height_b)};
 }
 
-// Steps 1 to 4.
-__device__ float rescore(Candidate own, const Candidate* all, int count, Settings settings) {
-    Candidate partner = own;
-    float best = 0.f;
-    for (int j = 0; j < count; ++j) {
-        Candidate other = all[j];
-        Relation r = relation(own.box, other.box);
-        float support = r.neighbour ? r.near * r.alike * other.score : 0.f;
-        if (support > best || (support == best && best > 0.f && other.index < partner.index)) {
-            best = support;
-            partner = other;
-        }
-    }
-    Relation r = relation(own.box, partner.box);
-    float shared = r.neighbour ? sqrtf(own.score * partner.score) : 0.f;
+// Steps 3 and 4.
+__device__ float new_score(Candidate own, Box partner, float partner_score, Settings settings) {
+    Relation r = relation(own.box, partner);
+    float shared = r.neighbour ? sqrtf(own.score * partner_score) : 0.f;
     float dist = fmaxf(r.near * shared, LONE * own.score);
     float size = fmaxf(r.near > NEAR_ENOUGH ? r.alike * shared : 0.f, LONE * own.score);
     return settings.alpha * own.score + settings.beta * dist + (1.f - settings.alpha - settings.beta) * size;
@@ -51,46 +64,80 @@ __device__ bool removes(Box a, Box b, Settings settings, Size size) {
         && (settings.contextual == 0.f || dx * dx + dy * dy <= 1.f);
 }
 
-// `workspace` holds 3 * total candidates an image. `labels` is null for a model with one class.
-// `sizes` are those of the resized images, before padding. A slot of size 0 holds no image.
-// `kept` receives up to `total` rows an image, best first.
-extern "C" __global__ void __launch_bounds__(1024) suppress(
-    const Box* boxes, const float* scores, const int* labels, int total,
-    const Settings* shared_settings, const Size* sizes, Candidate* workspace, Row* kept, int* counts
-) {
-    __shared__ Settings settings;
-    __shared__ Size size;
-    __shared__ int candidates, survivors;
-    const long long base = (long long)blockIdx.x * total;
-    Candidate *raw = workspace + 3 * base, *rescored = raw + total, *sorted = rescored + total;
-    if (threadIdx.x == 0) {
-        settings = *shared_settings;
-        size = sizes[blockIdx.x];
-        candidates = survivors = 0;
+// One block an image. The candidates over the floor go to the first list.
+// The atomics leave them in any order. Every later tie is settled by `index`, so the result is the same.
+extern "C" __global__ void __launch_bounds__(1024) gather(const Job job) {
+    __shared__ Header header;
+    const Part part = part_of(job, blockIdx.x);
+    if (threadIdx.x == 0) header = {*job.settings, job.sizes[blockIdx.x], 0};
+    __syncthreads();
+    for (int i = threadIdx.x; i < job.total && header.size.width > 0.f; i += blockDim.x) {
+        float score = job.scores[part.base + i];
+        if (!(score >= header.settings.floor)) continue;
+        Box box = job.boxes[part.base + i];
+        if (sound(box.x2 - box.x1) && sound(box.y2 - box.y1)) part.first[atomicAdd(&header.candidates, 1)] = {box, score, i};
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) *part.header = header;
+}
+
+// Steps 1 to 4, from the first list to the second. Every pair of candidates is weighed, so the whole GPU shares this:
+// the same number of blocks for each image, and a block for a candidate at a time. Its size is a power of two.
+struct Offer { float support; int index; };
+
+__device__ Offer better(Offer a, Offer b) {
+    return b.support > a.support || (b.support == a.support && a.support > 0.f && b.index < a.index) ? b : a;
+}
+
+extern "C" __global__ void __launch_bounds__(SEEKERS) rescore(const Job job) {
+    __shared__ Offer offers[SEEKERS];
+    const Part part = part_of(job, blockIdx.x % job.batch);
+    const Header header = *part.header;
+    if (header.settings.contextual == 0.f) return;
+    for (int i = blockIdx.x / job.batch; i < header.candidates; i += gridDim.x / job.batch) {
+        Candidate own = part.first[i];
+        Offer best = {0.f, own.index};
+        for (int j = threadIdx.x; j < header.candidates; j += blockDim.x) {
+            Candidate other = part.first[j];
+            Relation r = relation(own.box, other.box);
+            if (r.neighbour) best = better(best, {r.near * r.alike * other.score, other.index});
+        }
+        offers[threadIdx.x] = best;
+        __syncthreads();
+        for (int half = blockDim.x / 2; half > 0; half /= 2) {
+            if (threadIdx.x < half) offers[threadIdx.x] = best = better(best, offers[threadIdx.x + half]);
+            __syncthreads();
+        }
+        if (threadIdx.x == 0) {
+            long long partner = part.base + best.index;
+            own.score = new_score(own, job.boxes[partner], job.scores[partner], header.settings);
+            part.second[i] = own;
+        }
+    }
+}
+
+// One block an image: the threshold, the sort and step 5.
+extern "C" __global__ void __launch_bounds__(1024) suppress(const Job job) {
+    __shared__ int survivors;
+    const Part part = part_of(job, blockIdx.x);
+    const Header header = *part.header;
+    const bool rescored = header.settings.contextual != 0.f;
+    Candidate *scored = rescored ? part.second : part.first, *passed = rescored ? part.first : part.second;
+    if (threadIdx.x == 0) survivors = 0;
+    __syncthreads();
+
+    for (int i = threadIdx.x; i < header.candidates; i += blockDim.x) {
+        if (scored[i].score >= header.settings.min_score) passed[atomicAdd(&survivors, 1)] = scored[i];
     }
     __syncthreads();
 
-    // The atomics leave these in any order. Every later tie is settled by `index`, so the result is the same.
-    for (int i = threadIdx.x; i < total && size.width > 0.f; i += blockDim.x) {
-        float score = scores[base + i];
-        if (!(score >= settings.floor)) continue;
-        Box box = boxes[base + i];
-        if (sound(box.x2 - box.x1) && sound(box.y2 - box.y1)) raw[atomicAdd(&candidates, 1)] = {box, score, i};
-    }
-    __syncthreads();
-
-    for (int i = threadIdx.x; i < candidates; i += blockDim.x) {
-        Candidate own = raw[i];
-        if (settings.contextual != 0.f) own.score = rescore(own, raw, candidates, settings);
-        if (own.score >= settings.min_score) rescored[atomicAdd(&survivors, 1)] = own;
-    }
-    __syncthreads();
-
-    for (int i = threadIdx.x; i < survivors; i += blockDim.x) {
-        Candidate own = rescored[i];
+    Candidate* sorted = scored;
+    const int length = survivors;
+    for (int i = threadIdx.x; i < length; i += blockDim.x) {
+        Candidate own = passed[i];
         int rank = 0;
-        for (int j = 0; j < survivors; ++j) {
-            rank += rescored[j].score > own.score || (rescored[j].score == own.score && rescored[j].index < own.index);
+        for (int j = 0; j < length; ++j) {
+            rank += (passed[j].score > own.score) | ((passed[j].score == own.score) & (passed[j].index < own.index));
         }
         sorted[rank] = own;
     }
@@ -98,15 +145,17 @@ extern "C" __global__ void __launch_bounds__(1024) suppress(
 
     // Threads mark only boxes after i, and pass over only boxes up to i, so all take the same path to each barrier.
     int count = 0;
-    for (int i = 0; i < survivors; ++i) {
+    for (int i = 0; i < length; ++i) {
         if (sorted[i].index < 0) continue;
         Candidate own = sorted[i];
-        if (threadIdx.x == 0) kept[base + count] = {own.box, own.score, labels ? (float)labels[base + own.index] : 0.f};
+        if (threadIdx.x == 0) {
+            job.kept[part.base + count] = {own.box, own.score, job.labels ? (float)job.labels[part.base + own.index] : 0.f};
+        }
         ++count;
-        for (int j = i + 1 + threadIdx.x; j < survivors; j += blockDim.x) {
-            if (removes(own.box, sorted[j].box, settings, size)) sorted[j].index = -1;
+        for (int j = i + 1 + threadIdx.x; j < length; j += blockDim.x) {
+            if (removes(own.box, sorted[j].box, header.settings, header.size)) sorted[j].index = -1;
         }
         __syncthreads();
     }
-    if (threadIdx.x == 0) counts[blockIdx.x] = count;
+    if (threadIdx.x == 0) job.counts[blockIdx.x] = count;
 }

@@ -1,16 +1,17 @@
-"""The NMS kernel as a TensorRT plugin, an IPluginV3. It is Python, so only a Python process can load its engines.
+"""The NMS kernels as a TensorRT plugin, an IPluginV3. It is Python, so only a Python process can load its engines.
 
 Inputs: sizes (B, 2), boxes (B, N, 4), scores (B, N) and, with several classes, labels (B, N).
 Outputs: detections (B, N, 6), of which each image's first `counts` rows are set, and counts (B,).
 """
 
+import ctypes
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from edgetext.runtimes.gpu import kernels
-from edgetext.runtimes.gpu.device import Device
+from edgetext.runtimes.gpu.device import Device, current_device
 from edgetext.runtimes.gpu.engines import import_tensorrt
 from edgetext.runtimes.model import PLUGIN
 
@@ -19,12 +20,21 @@ _LABELS = 3
 """The position of that input."""
 
 
-def _fields(settings: np.ndarray) -> Any:
-    """A field points into its array, so `settings` must outlive the collection."""
-    values = zip(kernels.SETTINGS, settings.reshape(-1, 1), strict=True)
-    return trt.PluginFieldCollection(
-        [trt.PluginField(name, value, trt.PluginFieldType.FLOAT32) for name, value in values]
-    )
+class _Fields:
+    """TensorRT copies only pointers: to the list, and from there to each field's name and value. This owns them all."""
+
+    def __init__(self, settings: np.ndarray) -> None:
+        values = zip(kernels.SETTINGS, settings.reshape(-1, 1), strict=True)
+        self._fields = [trt.PluginField(name, value, trt.PluginFieldType.FLOAT32) for name, value in values]
+        self.collection = trt.PluginFieldCollection_(trt.PluginFieldCollection(self._fields))
+
+
+@cache
+def _pinned(device: Device, settings: bytes) -> np.ndarray:
+    """Shared, because each context gets a plugin of its own, and plugins are never collected."""
+    values = device.pinned((len(kernels.SETTINGS),), np.float32)
+    values[:] = np.frombuffer(settings, np.float32)
+    return values
 
 
 class Plugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime):  # type: ignore[name-defined, misc]
@@ -34,7 +44,9 @@ class Plugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPl
         self.plugin_name, self.plugin_version, self.plugin_namespace = PLUGIN
         self.num_outputs = 2
         self.settings = np.array(settings, np.float32)
-        self._ready: tuple[Device, np.ndarray] | None = None
+        self._fields = _Fields(self.settings)
+        # TensorRT deletes the C++ half. If Python then collected the plugin, even at exit, it would delete that again.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def get_capability_interface(self, kind: Any) -> "Plugin":
         return self
@@ -46,7 +58,7 @@ class Plugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPl
         return self.clone()
 
     def get_fields_to_serialize(self) -> Any:
-        return _fields(self.settings)
+        return self._fields.collection
 
     def get_output_data_types(self, input_types: list[Any]) -> list[Any]:
         return [trt.DataType.FLOAT, trt.DataType.INT32]
@@ -65,7 +77,7 @@ class Plugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPl
         )
 
     def get_workspace_size(self, inputs: list[Any], outputs: list[Any]) -> int:
-        return int(inputs[2].max[0] * inputs[2].max[1] * kernels.WORKSPACE)
+        return kernels.workspace_bytes(*inputs[2].max)
 
     def configure_plugin(self, inputs: list[Any], outputs: list[Any]) -> None:
         if len(inputs) not in (_LABELS, _LABELS + 1):
@@ -77,27 +89,23 @@ class Plugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPl
         """Nothing of the plugin's depends on the shapes."""
 
     def set_tactic(self, tactic: int) -> None:
-        """There is one kernel, so TensorRT's default tactic is the only one."""
+        """There is one way to run, so TensorRT's default tactic is the only one."""
 
     def enqueue(
         self, descriptions: list[Any], _: list[Any], inputs: list[int], outputs: list[int], workspace: int, stream: int
     ) -> None:
-        if self._ready is None:  # In the first run, which no CUDA graph captures.
-            device = Device()
-            self._ready = device, device.pinned(self.settings.shape, np.float32)
-            self._ready[1][:] = self.settings
-        device, settings = self._ready
-        batch, total = descriptions[2].dims
-        buffers = [device.address(settings), inputs[0], workspace, *outputs]
-        device.launch(kernels.suppress(inputs[1:], batch, total, buffers), stream)
+        device, (batch, total) = current_device(), descriptions[2].dims
+        buffers = [_pinned(device, self.settings.tobytes()).ctypes.data, inputs[0], workspace, *outputs]
+        for launch in kernels.suppress(inputs[1:], batch, total, buffers):
+            device.launch(launch, stream)
 
 
 class Creator(trt.IPluginCreatorV3One):  # type: ignore[name-defined, misc]
     def __init__(self) -> None:
         trt.IPluginCreatorV3One.__init__(self)
         self.name, self.plugin_version, self.plugin_namespace = PLUGIN
-        self._blank = np.zeros(len(kernels.SETTINGS), np.float32)
-        self.field_names = _fields(self._blank)
+        self._fields = _Fields(np.zeros(len(kernels.SETTINGS), np.float32))
+        self.field_names = self._fields.collection
 
     def create_plugin(self, name: str, fields: Any, phase: Any) -> Plugin:
         """From a node's attributes when an engine is built, and from the serialised fields when it is loaded."""

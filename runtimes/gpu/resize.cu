@@ -1,38 +1,52 @@
-// The rule of resize.py, for frames that are already on the GPU. One thread a pixel of the padded input.
+// The rule of resize.py, in the integer arithmetic of OpenCV. One thread a pixel of the padded input.
 
-struct Source { const unsigned char* pixels; long long row, column, channel; int across, down; };
+struct Resizing {
+    const unsigned char* pixels;
+    unsigned char* input;
+    long long row, column, channel;  // Strides, in bytes.
+    double step_x, step_y;
+    int across, down, columns, rows;  // The blocks that are averaged first: their size, and how many there are.
+    int width, height, input_width, input_height;
+};
 
-// One pixel of the image once blocks of `across` x `down` are averaged.
-__device__ float reduced(Source source, int x, int y, int channel) {
-    const unsigned char* block =
-        source.pixels + y * source.down * source.row + x * source.across * source.column + channel * source.channel;
-    int sum = 0;
-    for (int j = 0; j < source.down; ++j) {
-        for (int i = 0; i < source.across; ++i) sum += block[j * source.row + i * source.column];
-    }
-    return (float)sum / (source.across * source.down);
+// Two neighbours along one axis, and their weights out of 2048.
+struct Taps { int first, second, first_weight, second_weight; };
+
+// At an edge OpenCV gives one column all the weight, but weighs the same row twice. The two round differently.
+__device__ Taps taps(int place, double step, int count, bool across) {
+    float position = (float)((place + 0.5) * step - 0.5);
+    if (across) position = fminf(fmaxf(position, 0.f), count - 1.f);
+    float whole = floorf(position), part = position - whole;
+    return {
+        max((int)whole, 0), min((int)whole + 1, count - 1), (int)rintf((1.f - part) * 2048), (int)rintf(part * 2048)
+    };
 }
 
-// The strides are in bytes. `columns` and `rows` count the averaged blocks.
-extern "C" __global__ void resize(
-    const unsigned char* pixels, long long row, long long column, long long channel, int across, int down,
-    int columns, int rows, int rgb, int width, int height, int input_width, int input_height, unsigned char* input
-) {
-    int index = blockIdx.x * blockDim.x + threadIdx.x, x = index % input_width, y = index / input_width;
-    if (y >= input_height) return;
-    Source source = {pixels, row, column, channel, across, down};
-    float u = fminf(fmaxf((x + 0.5f) * columns / width - 0.5f, 0.f), columns - 1.f);
-    float v = fminf(fmaxf((y + 0.5f) * rows / height - 0.5f, 0.f), rows - 1.f);
-    int left = (int)u, top = (int)v, right = left + (left + 1 < columns), bottom = top + (top + 1 < rows);
-    u -= left;
-    v -= top;
-    for (int c = 0; c < 3; ++c) {
-        float value = PAD;
-        if (x < width && y < height) {
-            int from = rgb ? 2 - c : c;
-            value = (1 - v) * ((1 - u) * reduced(source, left, top, from) + u * reduced(source, right, top, from))
-                + v * ((1 - u) * reduced(source, left, bottom, from) + u * reduced(source, right, bottom, from));
+// One pixel of the image once its blocks are averaged. OpenCV rounds a half up in a square, and to even in a pair.
+__device__ int reduced(const Resizing& job, int x, int y, int channel) {
+    const unsigned char* block = job.pixels + y * job.down * job.row + x * job.across * job.column + channel * job.channel;
+    int sum = 0, count = job.across * job.down;
+    for (int j = 0; j < job.down; ++j) {
+        for (int i = 0; i < job.across; ++i) sum += block[j * job.row + i * job.column];
+    }
+    return count == 2 ? (int)rintf(sum * 0.5f) : (sum + count / 2) / count;
+}
+
+__device__ int along_row(const Resizing& job, Taps x, int y, int channel) {
+    return (x.first_weight * reduced(job, x.first, y, channel) + x.second_weight * reduced(job, x.second, y, channel)) >> 4;
+}
+
+extern "C" __global__ void resize(const Resizing job) {
+    int index = blockIdx.x * blockDim.x + threadIdx.x, column = index % job.input_width, row = index / job.input_width;
+    if (row >= job.input_height) return;
+    Taps x = taps(column, job.step_x, job.columns, true), y = taps(row, job.step_y, job.rows, false);
+    for (int channel = 0; channel < 3; ++channel) {
+        int value = PAD;
+        if (column < job.width && row < job.height) {
+            int upper = y.first_weight * along_row(job, x, y.first, channel);
+            int lower = y.second_weight * along_row(job, x, y.second, channel);
+            value = ((upper >> 16) + (lower >> 16) + 2) >> 2;
         }
-        input[3 * index + c] = (unsigned char)(value + 0.5f);
+        job.input[3 * index + channel] = (unsigned char)value;
     }
 }

@@ -1,0 +1,108 @@
+"""Real builds with TensorRT-RTX, which needs no GPU for them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+from edgetext.data.synth.sample import sample_scene
+from edgetext.runtimes import Detector, ParityError
+from edgetext.runtimes.backends import gpu_count, trt
+from edgetext.runtimes.gpu import engines
+from edgetext.runtimes.gpu.cache import CacheFile
+from edgetext.runtimes.manifest import Resize
+from edgetext.runtimes.model import read_model
+from tests.runtimes.gpu.stand_in import HostNetwork
+
+PROFILE = engines.Profile(1, 512, 512)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "batch"),
+    [
+        ("words", {}, 1),
+        ("words", {"precision": "fp16", "target": "trt"}, 32),
+        ("words", {"size": (512, 384)}, 1),
+        ("digits", {}, 8),
+        ("digits", {"precision": "int8", "target": "trt"}, 1),
+    ],
+)
+def test_engines_build(exported, task, options, batch):
+    if options.get("precision") == "int8" and engines.version() < "TensorRT-RTX 1.7" and engines.is_rtx():
+        pytest.skip("INT8 convolutions need TensorRT-RTX 1.7")
+    model = read_model(exported(task, **options))
+    plan = engines.build_engine(model, engines.profile_for(model.manifest.resize, batch))
+    assert len(plan) > len(model.content) / 2
+
+
+def test_a_profile_holds_every_shape_asked_for():
+    assert engines.profile_for(Resize(), 1, 384, 512) == (1, 512, 512)
+    assert engines.profile_for(Resize(), 8, 544, 704) == (8, 1024, 1024)
+    assert engines.profile_for(Resize("height", 128), 1, 128, 320) == (1, 128, 1024)
+
+
+def test_the_cache(model, exported, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGETEXT_CACHE", str(tmp_path))
+    words, builds, build = read_model(model), [], engines.build_engine
+    monkeypatch.setattr(engines, "build_engine", lambda *arguments: builds.append(1) or build(*arguments))
+
+    def rebuilds(model=words, gpu="A"):
+        before = len(builds)
+        assert len(engines.cached_engine(model, PROFILE, gpu, len)) > 1_000_000
+        return len(builds) > before
+
+    assert rebuilds()
+    assert not rebuilds()
+    assert rebuilds(gpu="B")
+    assert rebuilds(read_model(exported(nms="plain"))._replace(name=words.name))
+    path = engines.cache_file("plan", words, PROFILE, "A").path
+    path.write_bytes(path.read_bytes()[:1000])
+    assert rebuilds()
+    assert not rebuilds()
+    monkeypatch.setattr(engines, "version", lambda: "TensorRT 99")
+    assert rebuilds()
+    monkeypatch.setenv("EDGETEXT_CACHE", str(path / "not a folder"))
+    assert rebuilds()
+
+
+def test_writers_at_the_same_time_never_leave_a_mixed_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGETEXT_CACHE", str(tmp_path))
+    file, contents = CacheFile("plan", b"model"), [bytes([n]) * 500_000 for n in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        seen = set(pool.map(lambda content: file.write(content) or file.read(), contents * 5))
+    assert seen <= {None, *contents}
+    assert len(list(file.path.parent.iterdir())) == 2
+
+
+def test_the_engine_command(cli, model, tmp_path):
+    said = cli("engine", model, "--batch", 4).out
+    assert "up to 512x512" in said
+    assert ("passes the model's probe" if gpu_count() else "unchecked") in said
+    assert (tmp_path / "model.plan").stat().st_size > 1_000_000
+
+
+def test_an_engine_that_fails_the_probe_is_neither_used_nor_kept(cli, driver, exported, tmp_path, monkeypatch):
+    """The engines are built but not loaded. The CPU runs in their place, and is blind at one position of a batch."""
+    path, image = exported("digits"), sample_scene("digits", (200, 100)).image
+
+    class Faulty(HostNetwork):
+        def __init__(self, engine, shape, stream, plugin):
+            super().__init__(driver, read_model(path), shape, stream)
+
+        def run(self):
+            super().run()
+            driver.view(self.addresses["scores"], (self.shape.batch, self.total), np.float32)[5:6] = 0
+
+    monkeypatch.setenv("EDGETEXT_CACHE", str(tmp_path))
+    monkeypatch.setattr(trt, "_Engine", Mock())
+    monkeypatch.setattr(trt, "_Network", Faulty)
+    monkeypatch.setattr("edgetext.runtimes.backends.gpu_count", lambda: 1)
+    with Detector(path, "trt") as detector:
+        assert len(detector(image))
+        with pytest.raises(ParityError, match=r"for batches of 8.*missing"):
+            detector.batch([image] * 2)
+    assert len(list(tmp_path.glob("engines/*.plan"))) == 1
+    cli("engine", path, "--batch", 6, fails="for batches of 6")
+    assert not (tmp_path / "model.plan").exists()
+    assert "4096x128. It passes" in cli("engine", path, "--batch", 5).out
