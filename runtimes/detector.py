@@ -209,7 +209,7 @@ class Detector:
 
     def _adapt(self, frames: list[Frame], methods: Sequence[Nms], mark: Mark) -> list[Detections]:
         (backend, resize), usual, results = self.views[0], self.manifest.nms.min_score, []
-        asked = [replace(nms, min_score=min(nms.min_score, usual)) for nms in methods]
+        asked = [replace(nms, min_score=usual) if nms.min_score > usual else nms for nms in methods]
         cases = product(frames, zip(asked, methods, strict=True))
         for (frame, (low, nms)), first in zip(cases, self._view(frames, backend, resize, asked, mark), strict=True):
             found = look_closer(backend, frame, low, first, mark)

@@ -1,5 +1,6 @@
 """The one resize rule: halve while the image is over twice too large, then resample bilinearly, then pad."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,7 @@ class Layout(NamedTuple):
     input_height: int
 
 
+@lru_cache
 def plan(resize: Resize, width: int, height: int) -> Layout:
     if resize.rule == "stretch":
         return Layout(*resize.size, *resize.size)
@@ -63,5 +65,6 @@ def resize_into(image: Pixels, layout: Layout, out: Pixels) -> None:
     height, width = image.shape[:2]
     image = halve(image, reduction(width, layout.width), reduction(height, layout.height))
     cv2.resize(image, (layout.width, layout.height), dst=out[: layout.height, : layout.width])
-    out[layout.height :] = PAD
-    out[:, layout.width :] = PAD
+    if layout[:2] != layout[2:]:
+        out[layout.height :] = PAD
+        out[:, layout.width :] = PAD

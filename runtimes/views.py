@@ -80,7 +80,7 @@ def look_closer(backend: Backend, frame: Frame, nms: Nms, found: Detections, mar
     while len(found) >= _FINE_COUNT and (side := min(2 * resize.side, native, _CLOSEST)) >= _WORTHWHILE * resize.side:
         heights = _heights(found, frame, resize.side)
         fine = heights[found.scores >= backend.manifest.nms.min_score] < _FINE_HEIGHT
-        if fine.sum() < max(_FINE_COUNT, _FINE_SHARE * len(fine)):
+        if np.count_nonzero(fine) < max(_FINE_COUNT, _FINE_SHARE * len(fine)):
             break
         parts.append(found[heights >= 2 * _FINE_HEIGHT])
         resize = replace(resize, side=side)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from edgetext.runtimes.manifest import Manifest, Nms, Resize
 from edgetext.runtimes.nms import suppress
 from edgetext.runtimes.resize import Layout, covered, plan, resize_into
 
+_ORIGIN = np.zeros(4, np.float32)
 Mark = Callable[[str], None]
 """Called with a stage's name as it ends, for the benchmark."""
 
@@ -34,10 +36,15 @@ class Raw(NamedTuple):
 
 def image_scale(frame: Frame, layout: Layout) -> Floats:
     """What a box in the input's pixels is multiplied by to be in the image's."""
-    rows, columns = frame.pixels.shape[:2]
-    x = frame.width * covered(columns, layout.width) / layout.width
-    y = frame.height * covered(rows, layout.height) / layout.height
-    return np.array([x, y, x, y], np.float32)
+    return _placing(frame.width, frame.height, frame.pixels.shape, layout)[0]
+
+
+@lru_cache
+def _placing(width: int, height: int, shape: tuple[int, ...], layout: Layout) -> tuple[Floats, Floats]:
+    """That scale, and the limits of a box. Beside a GPU, making two small arrays is a cost worth saving."""
+    x = width * covered(shape[1], layout.width) / layout.width
+    y = height * covered(shape[0], layout.height) / layout.height
+    return np.array([x, y] * 2, np.float32), np.array([width, height] * 2, np.float32)
 
 
 class Backend(ABC):
@@ -101,9 +108,10 @@ class Backend(ABC):
         labels = np.zeros(len(kept), np.int32) if raw.labels is None else raw.labels[index, kept]
         return self.place(raw.boxes[index, kept], scores, labels, frame, layout)
 
-    def place(self, boxes: Floats, scores: Floats, labels: Ints, frame: Frame, layout: Layout) -> Detections:
+    def place(self, boxes: Floats, scores: Floats, labels: Ints | Floats, frame: Frame, layout: Layout) -> Detections:
         """From the input's pixels to the image's. The result owns its arrays."""
-        limits = np.array([frame.width, frame.height] * 2, np.float32)
-        boxes = np.minimum(np.maximum(boxes * image_scale(frame, layout), 0), limits)
-        visible = (boxes[:, 2:] - boxes[:, :2] > 1).all(1)
-        return Detections(boxes[visible], scores[visible], labels[visible], self.manifest.classes)
+        scale, limits = _placing(frame.width, frame.height, frame.pixels.shape, layout)
+        boxes = np.minimum(np.maximum(boxes * scale, _ORIGIN), limits)
+        found = Detections(boxes, scores.copy(), labels.astype(np.int32), self.manifest.classes)
+        visible = boxes[:, 2:] - boxes[:, :2] > 1
+        return found if np.count_nonzero(visible) == visible.size else found[visible.all(1)]

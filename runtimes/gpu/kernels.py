@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import resources
 from typing import NamedTuple
 
@@ -45,6 +46,7 @@ def source() -> str:
     return defines + (folder / "nms.cu").read_text("utf-8") + (folder / "resize.cu").read_text("utf-8")
 
 
+@lru_cache
 def settings(nms: Nms) -> Floats:
     return np.array([*(getattr(nms, name) for name in SETTINGS[:-1]), nms.method == "contextual"], np.float32)
 

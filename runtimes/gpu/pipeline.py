@@ -97,10 +97,7 @@ class GpuBackend(Backend):
                 lane.stream.wait()
                 mark("network")
                 rows = [lane.kept[slot, : lane.counts[slot]] for slot, _ in pairs]
-                found = [
-                    self.place(rows[i][:, :4], rows[i][:, 4], rows[i][:, 5].astype(np.int32), *pair)
-                    for i, pair in pairs
-                ]
+                found = [self.place(rows[i][:, :4], rows[i][:, 4], rows[i][:, 5], *pair) for i, pair in pairs]
                 mark("collect")
             else:
                 lane.enqueue(self._setup, suppress=False)
