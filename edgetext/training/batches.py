@@ -137,7 +137,8 @@ class Batches(Dataset[Batch]):
 
     def _overlay(self, rng: np.random.Generator, image: Pixels, regions: list[Region]) -> list[Region]:
         """Rendered signs beside a photo's own: a real setting for them, and more words for the same pixels."""
-        source, renderer = next(pair for pair in zip(self.recipe.data, self.sets, strict=True) if pair[0].synth)
+        index = [source.synth for source in self.recipe.data].index("words")
+        source, renderer = self.recipe.data[index], self.sets[index]
         assert isinstance(renderer, Renderer)
         scene, boxes = Scene(image), boxes_of(regions)
         taken = boxes + np.array([-6, -6, 6, 6], np.float32)

@@ -34,7 +34,7 @@ class Source(Record, frozen=True):
     blank: Fraction = 0
     """The share of synthetic scenes left without text, beyond the usual few."""
     overlay: Fraction = 0
-    """The share of this labelled set's crops that get signs from the first synthetic set, where there is room."""
+    """The share of this labelled set's crops that get signs from the first synthetic words, where there is room."""
     digit_size: tuple[Positive, Positive] = Renderer.digit_size
     grow: tuple[float, float] = (0, 0)
     """Synthetic boxes are widened and heightened by these shares of their height, to match looser real labels."""
