@@ -8,6 +8,7 @@ struct Row { Box box; float score, label; };
 struct Size { float width, height; };
 struct Settings { float floor, min_score, iou, alpha, beta, distance, contextual; };
 struct Relation { bool neighbour; float near, alike; };
+struct Offer { float support; int index; };
 
 struct Job {
     const Box* boxes;
@@ -75,20 +76,20 @@ extern "C" __global__ void __launch_bounds__(1024) gather(const Job job) {
         float score = job.scores[part.base + i];
         if (!(score >= header.settings.floor)) continue;
         Box box = job.boxes[part.base + i];
-        if (sound(box.x2 - box.x1) && sound(box.y2 - box.y1)) part.first[atomicAdd(&header.candidates, 1)] = {box, score, i};
+        if (!sound(box.x2 - box.x1) || !sound(box.y2 - box.y1)) continue;
+        part.first[atomicAdd(&header.candidates, 1)] = {box, score, i};
     }
     __syncthreads();
     if (threadIdx.x == 0) *part.header = header;
 }
 
-// Steps 1 to 4, from the first list to the second. Every pair of candidates is weighed, so the whole GPU shares this:
-// the same number of blocks for each image, and a block for a candidate at a time. Its size is a power of two.
-struct Offer { float support; int index; };
-
+// Step 2. An offer of no support never wins.
 __device__ Offer better(Offer a, Offer b) {
     return b.support > a.support || (b.support == a.support && a.support > 0.f && b.index < a.index) ? b : a;
 }
 
+// Steps 1 to 4, from the first list to the second. Every pair of candidates is weighed, so the whole GPU shares this:
+// the same number of blocks for each image, and a block for a candidate at a time. Its size is a power of two.
 extern "C" __global__ void __launch_bounds__(SEEKERS) rescore(const Job job) {
     __shared__ Offer offers[SEEKERS];
     const Part part = part_of(job, blockIdx.x % job.batch);
@@ -149,7 +150,8 @@ extern "C" __global__ void __launch_bounds__(1024) suppress(const Job job) {
         if (sorted[i].index < 0) continue;
         Candidate own = sorted[i];
         if (threadIdx.x == 0) {
-            job.kept[part.base + count] = {own.box, own.score, job.labels ? (float)job.labels[part.base + own.index] : 0.f};
+            int label = job.labels ? job.labels[part.base + own.index] : 0;
+            job.kept[part.base + count] = {own.box, own.score, (float)label};
         }
         ++count;
         for (int j = i + 1 + threadIdx.x; j < length; j += blockDim.x) {

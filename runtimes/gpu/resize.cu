@@ -24,7 +24,8 @@ __device__ Taps taps(int place, double step, int count, bool across) {
 
 // One pixel of the image once its blocks are averaged. OpenCV rounds a half up in a square, and to even in a pair.
 __device__ int reduced(const Resizing& job, int x, int y, int channel) {
-    const unsigned char* block = job.pixels + y * job.down * job.row + x * job.across * job.column + channel * job.channel;
+    const unsigned char* block =
+        job.pixels + y * job.down * job.row + x * job.across * job.column + channel * job.channel;
     int sum = 0, count = job.across * job.down;
     for (int j = 0; j < job.down; ++j) {
         for (int i = 0; i < job.across; ++i) sum += block[j * job.row + i * job.column];
@@ -33,7 +34,8 @@ __device__ int reduced(const Resizing& job, int x, int y, int channel) {
 }
 
 __device__ int along_row(const Resizing& job, Taps x, int y, int channel) {
-    return (x.first_weight * reduced(job, x.first, y, channel) + x.second_weight * reduced(job, x.second, y, channel)) >> 4;
+    int first = reduced(job, x.first, y, channel), second = reduced(job, x.second, y, channel);
+    return (x.first_weight * first + x.second_weight * second) >> 4;
 }
 
 extern "C" __global__ void resize(const Resizing job) {

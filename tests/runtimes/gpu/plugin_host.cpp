@@ -83,8 +83,8 @@ extern "C" const char* live(
     void* const* addresses, void* (*allocate)(size_t), void* stream
 ) {
     std::vector<Tensor> tensors = {
-        {{2, {batch, 2}}, FLOAT}, {{3, {batch, total, 4}}, FLOAT}, {{2, {batch, total}}, FLOAT}, {{2, {batch, total}}, INT},
-        {{3, {batch, total, 6}}, FLOAT}, {{1, {batch}}, INT},
+        {{2, {batch, 2}}, FLOAT}, {{3, {batch, total, 4}}, FLOAT}, {{2, {batch, total}}, FLOAT},
+        {{2, {batch, total}}, INT}, {{3, {batch, total, 6}}, FLOAT}, {{1, {batch}}, INT},
     };
     tensors.erase(tensors.begin() + inputs, tensors.begin() + 4);
     Arithmetic arithmetic;
@@ -117,13 +117,16 @@ extern "C" const char* live(
     for (int output = 0; output < 2; ++output) {
         const Tensor& wanted = tensors[inputs + output];
         REQUIRE(given_types[output] == wanted.type && given[output].rank == wanted.dims.rank);
-        for (int axis = 0; axis < wanted.dims.rank; ++axis) REQUIRE(given[output].sizes[axis]->value == wanted.dims.sizes[axis]);
+        for (int axis = 0; axis < wanted.dims.rank; ++axis) {
+            REQUIRE(given[output].sizes[axis]->value == wanted.dims.sizes[axis]);
+        }
     }
     for (int position = 0; position < inputs + 2; ++position) {
         std::vector<Range> halved = ranges, packed = ranges;
         halved[position].tensor.type = HALF, packed[position].tensor.format = 1;
         REQUIRE(build->supports(position, ranges.data(), inputs, 2));
-        REQUIRE(!build->supports(position, halved.data(), inputs, 2) && !build->supports(position, packed.data(), inputs, 2));
+        REQUIRE(!build->supports(position, halved.data(), inputs, 2));
+        REQUIRE(!build->supports(position, packed.data(), inputs, 2));
     }
     REQUIRE(build->configure(ranges.data(), inputs, &ranges[inputs], 2) == 0);
     void* workspace = allocate(build->workspace(ranges.data(), inputs, &ranges[inputs], 2));

@@ -33,7 +33,8 @@ int main(int, char** arguments) {
         int blocks = side > 64 ? 2 : 1, count = side / blocks;
         std::vector<unsigned char> pixels(side * side * 3), input(32 * 32 * 3);
         Resizing job = {
-            pixels.data(), input.data(), 3 * side, 3, 1, count / 30., count / 32., blocks, blocks, count, count, 30, 32, 32, 32,
+            pixels.data(), input.data(), 3 * side, 3, 1, count / 30., count / 32.,
+            blocks, blocks, count, count, 30, 32, 32, 32,
         };
         launch("resize", 5, 256, &job);
     }
