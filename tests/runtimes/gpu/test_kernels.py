@@ -3,6 +3,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from cuda.bindings import nvrtc
 
 from edgetext.runtimes import RuntimeUnavailableError
 from edgetext.runtimes.gpu import kernels
@@ -17,8 +18,15 @@ from tests.runtimes.gpu.driver import compile_for_host
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
-def test_the_kernels_compile(architecture):
+def test_the_kernels_compile_without_a_warning(architecture, monkeypatch):
+    destroy, log_sizes = nvrtc.nvrtcDestroyProgram, []
+    monkeypatch.setattr(
+        nvrtc,
+        "nvrtcDestroyProgram",
+        lambda program: log_sizes.append(nvrtc.nvrtcGetProgramLogSize(program)[1]) or destroy(program),
+    )
     code = compile_kernels(architecture)
+    assert log_sizes == [1]  # The closing zero alone.
     assert all(f".text.{name}".encode() in code for name in kernels.NAMES)
 
 
