@@ -161,7 +161,7 @@ class Detector:
                 yield result
 
     def compare(self, image: ImageLike, methods: Sequence[Nms]) -> list[Detections]:
-        """The image's detections under each of several NMS settings. Without tiling, they share the network's work."""
+        """The image's detections under each of several NMS settings. Untiled on a CPU, they share one pass."""
         return self._detect([self.read(image)], methods=methods)
 
     def read(self, image: ImageLike, color: Color | None = None, *, upright: bool = True) -> Frame:

@@ -25,7 +25,7 @@ IOU_THRESHOLDS = (0.25, 0.4, 0.5, 0.6, 0.75)
 def detect_samples(
     detector: Detector, samples: Iterable[Sample], methods: Sequence[str] = ()
 ) -> dict[str, list[Detections]]:
-    """Results for each NMS method, down to a low score, from one pass of the network."""
+    """Results for each NMS method, down to a low score."""
     # A portable model's threshold is built in.
     lowest = detector.min_score if detector.manifest.target == "portable" else min(LOWEST_SCORE, detector.min_score)
     chosen = {
