@@ -42,8 +42,12 @@ class Lane:
         each = (shape.batch, network.total)
         self._image_bytes = shape.height * shape.width * 3
         self._images = Memory(device, shape.batch * self._image_bytes)
-        self._formats = [((network.total, 4), np.float32), ((network.total,), np.float32), ((network.total,), np.int32)]
-        del self._formats[3 if len(manifest.classes) > 1 else 2 :]
+        self._formats: list[tuple[tuple[int, ...], Any]] = [
+            ((network.total, 4), np.float32),
+            ((network.total,), np.float32),
+        ]
+        if len(manifest.classes) > 1:
+            self._formats.append(((network.total,), np.int32))
         self._outputs = [Memory(device, 4 * shape.batch * math.prod(axes)) for axes, _ in self._formats]
         self._workspace = Memory(device, kernels.workspace_bytes(*each))
         # The kernels read and write these on the host: new settings need no new graph, and only kept rows travel.
@@ -85,7 +89,7 @@ class Lane:
         self._graphs.get(suppress, work)()
 
     def download(self, count: int) -> Raw:
-        arrays: list[Any] = [np.empty((count, *axes), dtype) for axes, dtype in self._formats]
+        arrays = [np.empty((count, *axes), dtype) for axes, dtype in self._formats]
         for array, output in zip(arrays, self._outputs, strict=True):
             self.stream.download(array, output.address)
         self.stream.wait()

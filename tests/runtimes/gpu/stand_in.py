@@ -4,12 +4,12 @@ import numpy as np
 import onnxruntime
 
 from edgetext.runtimes.backends.cuda import fixed_options
-from edgetext.runtimes.gpu.device import Memory, Stream, open_device
+from edgetext.runtimes.gpu.device import Memory, open_device
 from edgetext.runtimes.gpu.pipeline import GpuBackend
 
 
 class Resident:
-    """An array on a GPU. Its own stream fills it, and only once something waits for that."""
+    """An array on a GPU. It is filled on the stream that it is handed to, and only once something waits for that."""
 
     def __init__(self, driver, array, index=0):
         self.driver, self.array, self.device, self.dtype = driver, array.copy(), open_device(index), array.dtype
@@ -34,7 +34,7 @@ class _Owning(np.ndarray):
 
 
 class HostNetwork:
-    def __init__(self, driver, model, shape, stream: Stream):
+    def __init__(self, driver, model, shape, stream):
         self.session = onnxruntime.InferenceSession(model.content, fixed_options(shape), ["CPUExecutionProvider"])
         self.driver, self.shape, self.stream = driver, shape, int(stream.handle)
         self.total = self.session.get_outputs()[1].shape[1]

@@ -132,10 +132,8 @@ def test_memory_is_bounded_over_changing_sizes_and_closing_returns_it_all(driver
 
 
 def test_a_full_gpu_gives_an_error_and_the_detector_goes_on(driver, monkeypatch):
-    image, detector = (
-        sample_scene("digits", (128, 64)).image,
-        Detector(HostBackend(driver, read_model(TINY)), min_score=0),
-    )
+    image = sample_scene("digits", (128, 64)).image
+    detector = Detector(HostBackend(driver, read_model(TINY)), min_score=0)
     with monkeypatch.context() as patch:
         patch.setattr(driver, "room", 100_000)
         with pytest.raises(RuntimeUnavailableError, match=r"OUT_OF_MEMORY.*smaller batches"):
