@@ -18,7 +18,8 @@ class TorchRunner(Runner):
         self.description = f"torch {torch.__version__} on {self.device}, {self.threads} CPU threads"
 
     def run(self, inputs: Tensors) -> Tensors:
-        with torch.no_grad():
+        # cuDNN plans anew for each input shape, and rounds to TF32.
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=False):
             outputs = self.model(torch.from_numpy(inputs[INPUT]).to(self.device)).outputs()
         return {name: output.cpu().numpy() for name, output in outputs.items()}
 

@@ -21,6 +21,9 @@ from edgetext.training.maps import ignored_map, mask_targets, scout_targets
 from edgetext.training.recipe import Phase, Recipe
 from edgetext.training.sources import Photos, Rendered, open_sources
 
+_REPEAT_AFTER = 23
+"""New batches between two uses of one. A prime, so that a step's crop size differs from the one before."""
+
 
 class Batch(NamedTuple):
     images: Tensor
@@ -88,6 +91,13 @@ class Batches(Dataset[Batch]):
     def phase(self, step: int) -> Phase:
         return self.recipe.phases[bisect_right(self._ends, step)]
 
+    def origin(self, step: int) -> int:
+        """The step whose batch this one trains on: its own, or under `repeats` one from a while before."""
+        repeats, start = self.recipe.train.repeats, [0, *self._ends][bisect_right(self._ends, step)]
+        turn = (step - start) % repeats
+        earlier = step - turn - turn * repeats * _REPEAT_AFTER
+        return earlier if earlier >= start else step
+
     def pictures(self, trained_before: list[str]) -> dict[str, list[str]]:
         """The digests of the pictures that this run or an earlier one trained on, and of the others held out."""
         trained = {picture_digest(sample.path) for photos in self.photos for sample in photos.samples}
@@ -100,13 +110,13 @@ class Batches(Dataset[Batch]):
         room instead."""
         for photos in self.photos:
             if forked:
-                photos.preload()
+                photos.preload(2 * workers)
             else:
                 photos.divide_room(workers)
 
     def __getitem__(self, step: int) -> Batch:
         phase = self.phase(step)
-        size = phase.crops[step % len(phase.crops)]
+        size = phase.crops[step // self.recipe.train.repeats % len(phase.crops)]
         # The processes divide one batch, so that their number does not change the recipe.
         slots = range(self.rank, math.ceil(phase.batch / self.processes) * self.processes, self.processes)
         crops = [self._crop(step, slot, size) for slot in slots]

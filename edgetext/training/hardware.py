@@ -42,7 +42,7 @@ def take_place(name: str) -> Iterator[Place]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] == "glibc":
         # glibc hands each large activation back to the kernel, and faulting it in again takes a third of a step.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

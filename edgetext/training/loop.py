@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -67,13 +67,13 @@ def train(recipe: Recipe, options: Options, report: Report = lambda *_: None) ->
             log.info("Training on %s in %s", place.device, "bfloat16" if has_bfloat16(place.device) else "FP32")
         phase, network, saved = None, None, time.monotonic()
         recent: dict[str, list[float]] = defaultdict(list)
-        for batch in _loader(batches, range(state.step, steps), options.workers, place):
+        for batch in _served(batches, range(state.step, steps), options.workers, place):
             if network is None or phase is not batches.phase(state.step):
                 phase, network = batches.phase(state.step), None
                 network = _prepare(state.model, phase.freeze, place)
                 loss = _choose_loss(recipe.train, phase)
             rate = learning_rate(recipe.train, state.step, steps)
-            losses = _step(state, network, batch.to(place.device), loss, rate, place)
+            losses = _step(state, network, batch, loss, rate, place)
             if place.rank:
                 continue
             for name, value in losses.items():
@@ -91,7 +91,18 @@ def train(recipe: Recipe, options: Options, report: Report = lambda *_: None) ->
     return run
 
 
-def _loader(batches: Batches, steps: range, workers: int | None, place: Place) -> DataLoader[Batch]:
+def _served(batches: Batches, steps: range, workers: int | None, place: Place) -> Iterator[Batch]:
+    """Each step's batch, on the device. One that a later step repeats stays there until then."""
+    last_use = {batches.origin(step): step for step in steps}
+    loaded, kept = iter(_loader(batches, list(last_use), workers, place)), {}
+    for step in steps:
+        origin = batches.origin(step)
+        if origin not in kept:
+            kept[origin] = next(loaded).to(place.device)
+        yield kept.pop(origin) if last_use[origin] == step else kept[origin]
+
+
+def _loader(batches: Batches, steps: list[int], workers: int | None, place: Place) -> DataLoader[Batch]:
     on_gpu, forked = place.device.type == "cuda", sys.platform == "linux"
     if workers is None:
         workers = _GPU_WORKERS if on_gpu else 0

@@ -48,7 +48,7 @@ def aligned_loss(predicted: Predictions, batch: Batch, coverage: float = 0) -> d
         off = functional.smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.02)
         losses["angle"] = 2 * mean(off * leverage(wanted) * trust)
         flips = predicted.flips[image, anchor]
-        losses["flip"] = 0.25 * mean(_cross_entropy(flips, batch.flipped[label].float()))
+        losses["flip"] = 0.5 * mean(_cross_entropy(flips, batch.flipped[label].float()))
     if predicted.mask is not None and batch.mask is not None:
         weights = batch.mask[:, 1] * share[:, None, None]
         losses["mask"] = (_cross_entropy(predicted.mask, batch.mask[:, 0]) * weights).sum() / weights.sum().clamp(min=1)

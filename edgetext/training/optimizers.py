@@ -22,20 +22,28 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        matrices = [group for group in self.param_groups if group.get("orthogonal")]
-        for group in matrices:
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-                update = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                # As large a step as AdamW's, so that one learning rate serves both.
-                size = 0.2 * max(update.shape) ** 0.5
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
-                weight.grad = None
+        for group in self.param_groups:
+            weights = [weight for weight in group["params"] if group.get("orthogonal") and weight.grad is not None]
+            if weights:
+                self._step_orthogonally(weights, group["lr"], group["weight_decay"])
         super().step()
+
+    def _step_orthogonally(self, weights: list[Any], rate: float, decay: float) -> None:
+        gradients = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None  # AdamW passes it over.
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        matrices = [ahead.flatten(1) for ahead in torch._foreach_lerp(gradients, momenta, _MOMENTUM)]
+        # A GPU's time goes on starting kernels, so it takes all the matrices at once. A CPU's goes on the padding.
+        parts = [matrices] if weights[0].is_cuda else [[matrix] for matrix in matrices]
+        updates = [update for part in parts for update in orthogonalised(part)]
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        for weight, update in zip(weights, updates, strict=True):
+            # As large a step as AdamW's, so that one learning rate serves both.
+            weight.sub_(update.reshape(weight.shape), alpha=rate * 0.2 * max(update.shape) ** 0.5)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """AdamW's own expects a count of steps beside every weight."""
@@ -69,14 +77,21 @@ def learning_rate(settings: Training, step: int, steps: int) -> float:
     return settings.learning_rate * min(1, warm_up, 0.01 + (1 - step / steps) / 0.8)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    tall = len(matrix) > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-7)
+def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
+    """They are worked on as one batch, padded with zeros, which stay zeros and change nothing."""
+
+    def lying(matrix: Tensor, like: Tensor) -> Tensor:
+        return matrix.T if len(like) > like.shape[1] else matrix
+
+    wide = [lying(matrix, matrix) for matrix in matrices]
+    x = wide[0].new_zeros(len(wide), max(map(len, wide)), max(matrix.shape[1] for matrix in wide))
+    for slot, matrix in enumerate(wide):
+        x[slot, : len(matrix), : matrix.shape[1]] = matrix
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
     if has_bfloat16(x.device):
-        x = x.bfloat16().contiguous()
+        x = x.bfloat16()
     a, b, c = _NEWTON_SCHULZ
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if tall else x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return [lying(x[slot, : min(like.shape), : max(like.shape)], like) for slot, like in enumerate(matrices)]

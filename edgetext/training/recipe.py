@@ -35,6 +35,8 @@ class Source(Record, frozen=True):
     """Icon fonts. Their pictograms are drawn among the synthetic words, as things that are no text."""
     blank: Fraction = 0
     """The share of synthetic scenes left without text, beyond the usual few."""
+    shapes: Fraction = 0
+    """The share of synthetic scenes whose ground is overlaid with panels, discs and bars."""
     overlay: Fraction = 0
     """The share of this labelled set's crops that get signs from the first synthetic words, where there is room."""
     digit_size: tuple[Positive, Positive] = Renderer.digit_size
@@ -96,6 +98,8 @@ class Training(Record, frozen=True):
     pretrained: bool = True
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     validate_every: Count = 500
+    repeats: Annotated[int, msgspec.Meta(ge=1, le=4)] = 1
+    """The steps that each batch serves. For a GPU that would otherwise wait for the loaders."""
 
 
 class Validation(Record, frozen=True):

@@ -1,6 +1,7 @@
 """The sets that a recipe mixes. Each gives random crops with their labels."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ class Rendered:
             symbols=[symbol for font in source.symbols for symbol in find_symbols(root / font)],
             blank=source.blank,
             mix=source.mix,
+            shapes=source.shapes,
         )
 
     def crop(self, rng: np.random.Generator, size: tuple[int, int]) -> tuple[Pixels, Labels]:
@@ -88,10 +90,13 @@ class Photos:
         zoom = log_uniform(rng, *self.source.scale)
         return random_crop(rng, image, labels, size, zoom, self.recipe.resize, self.recipe.augment)
 
-    def preload(self) -> None:
-        for sample in self.samples:
+    def preload(self, threads: int) -> None:
+        def read(sample: Sample) -> None:
             if self.room > 0:
                 self._read(sample)
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(read, self.samples))
 
     def divide_room(self, processes: int) -> None:
         self.room = (self.room + sum(pixels.nbytes for pixels, _ in self._cache.values())) // processes

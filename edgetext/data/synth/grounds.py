@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edgetext.data.synth.words import pick
 from edgetext.runtimes.geometry import Pixels
 from edgetext.runtimes.images import read_frame
 from edgetext.runtimes.manifest import Resize
@@ -55,6 +56,25 @@ def texture(rng: np.random.Generator, colour: Colour, photo: Pixels) -> Pixels:
     mean, spread = cv2.meanStdDev(photo)
     gain = min(1.0, rng.uniform(4, 26) / (float(spread.mean()) + 1))
     return np.asarray(cv2.transform(photo, np.column_stack([np.eye(3) * gain, colour - mean[:, 0] * gain])))
+
+
+def add_shapes(rng: np.random.Generator, image: Pixels) -> None:
+    """Overlapping panels, discs and bars of all sizes: the straight edges of a built scene, which nature lacks."""
+    height, width = image.shape[:2]
+    shapes, level = image.copy(), rng.normal(0, 8)
+    palette = [random_colour(rng) for _ in range(rng.integers(2, 7))]
+    count = int(rng.integers(4, 50))
+    for size in np.sort(np.exp(rng.uniform(np.log(6), np.log(max(width, height, 7)), count)))[::-1].tolist():
+        x, y, kind, shade, stretch = rng.random(5).tolist()
+        sides = (size, size * (0.03 + stretch**2))[:: pick(rng, (1, -1))]
+        box = (x * width, y * height), sides, level if kind < 0.8 else 180 * shade
+        colour = [channel * (0.7 + 0.5 * shade) for channel in pick(rng, palette)]
+        if kind < 0.15:
+            cv2.ellipse(shapes, box, colour, -1)
+        else:
+            cv2.fillConvexPoly(shapes, cv2.boxPoints(box).astype(np.int32), colour)
+    cover = rng.uniform(0.5, 0.95)
+    cv2.addWeighted(cv2.blur(shapes, (2, 2)), cover, image, 1 - cover, 0, image)
 
 
 def add_clutter(rng: np.random.Generator, image: Pixels) -> None:

@@ -14,7 +14,16 @@ from edgetext.data.synth.blocks import Block, sign_spacing, typeset
 from edgetext.data.synth.canvas import Scene, Task, blend, polygon_mask, turned
 from edgetext.data.synth.finishes import finish
 from edgetext.data.synth.fonts import Font, Symbol
-from edgetext.data.synth.grounds import Colour, add_clutter, contrasting, photo_crop, random_colour, surface, texture
+from edgetext.data.synth.grounds import (
+    Colour,
+    add_clutter,
+    add_shapes,
+    contrasting,
+    photo_crop,
+    random_colour,
+    surface,
+    texture,
+)
 from edgetext.data.synth.lettering import sign, unusual
 from edgetext.data.synth.pages import Library, draw_page
 from edgetext.data.synth.screens import Screen
@@ -39,6 +48,8 @@ class Renderer:
     """The share of scenes left without text, beyond those of the mix."""
     mix: dict[Kind, float] | None = None
     """How often each kind of scene of words is drawn."""
+    shapes: float = 0
+    """The share of grounds that are overlaid with panels, discs and bars."""
 
     def render(self, task: Task, rng: np.random.Generator, width: int, height: int, turn: float = 0) -> Scene:
         """`turn` is the angle of the text, clockwise in radians. Screens stay level."""
@@ -99,6 +110,8 @@ class Renderer:
             image = photo_crop(rng, width, height, pick(rng, self.photos))
         else:
             image = surface(rng, width, height, random_colour(rng), rng.uniform(2, 30))
+        if self.shapes and rng.random() < self.shapes:
+            add_shapes(rng, image)
         for _ in range(rng.integers(4)):
             add_clutter(rng, image)
         return image
