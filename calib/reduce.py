@@ -94,14 +94,14 @@ def _search(
 ) -> tuple[list[str], Verdict]:
     """The fewest layers that must stay in float: the most harmful are added until the budget holds, then pruned."""
 
-    def without(kept: list[str]) -> Verdict:
-        return judge.verdict(build(set(layers) - set(kept)), precision)
+    def without(kept: list[str]) -> tuple[bool, Verdict]:
+        """Whether the model with these layers in float will do, and what it loses."""
+        model = build(set(layers) - set(kept))
+        verdict = judge.verdict(model, precision)
+        return verdict.drop <= max_drop and agrees(model), verdict
 
-    def holds(kept: list[str], verdict: Verdict) -> bool:
-        return verdict.drop <= max_drop and agrees(build(set(layers) - set(kept)))
-
-    verdict = without([])
-    if holds([], verdict):
+    holds, verdict = without([])
+    if holds:
         return [], verdict
     harm = {}
     for name in layers:
@@ -109,7 +109,7 @@ def _search(
         judge.progress(len(harm), len(layers), "ranking layers")
     # With more than half of the layers in float, the result would not be what was asked for.
     ranked, kept, least = sorted(layers, key=lambda name: -harm[name])[: len(layers) // 2], list[str](), verdict.drop
-    while not kept or not holds(kept, verdict):
+    while not holds:
         if kept == ranked:
             if verdict.drop <= max_drop:  # Only `agrees` fails, and the caller's gate will say how.
                 return kept, verdict
@@ -119,10 +119,11 @@ def _search(
                 "Raise --max-drop, give more images with --data, or choose a higher precision."
             )
         kept = ranked[: max(1, 2 * len(kept))]
-        verdict = without(kept)
+        holds, verdict = without(kept)
         least = min(least, verdict.drop)
     for name in kept[::-1] if len(kept) > 1 else []:
         fewer = [other for other in kept if other != name]
-        if holds(fewer, trial := without(fewer)):
+        holds, trial = without(fewer)
+        if holds:
             kept, verdict = fewer, trial
     return kept, verdict

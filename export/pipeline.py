@@ -2,9 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 from onnx import ModelProto
@@ -112,26 +110,18 @@ def _reduced(
     history = _history(checkpoint, options)
     subject = Subject(graph, plain, convert=writer.convert, threads=options.threads, history=history)
     manifest = replace(manifest, precision=options.precision)
-    reduce = partial(reduce_precision, subject, options.precision, options.data, options.calibration, progress)
-
-    def gated(reduced: ModelProto, report: dict[str, Any]) -> tuple[ModelProto, Manifest]:
-        reported = replace(manifest, reports=manifest.reports | {"precision": report})
-        return reduced, _gated(network, writer, reduced, reported, options)
+    passed: dict[bytes, Manifest] = {}
 
     def agrees(reduced: ModelProto) -> bool:
         try:
-            gated(reduced, {})
+            passed[reduced.SerializeToString()] = _gated(network, writer, reduced, manifest, options)
         except ParityError:
             return False
         return True
 
-    try:
-        return gated(*reduce())
-    except ParityError:
-        if options.precision != "int8":
-            raise
-    # The gate is slow and seldom fails, so it joins the search for layers to keep in float only now.
-    return gated(*reduce(agrees))
+    reduced, report = reduce_precision(subject, options.precision, options.data, options.calibration, progress, agrees)
+    gated = passed.get(reduced.SerializeToString()) or _gated(network, writer, reduced, manifest, options)
+    return reduced, replace(gated, reports=gated.reports | {"precision": report})
 
 
 def _history(checkpoint: Checkpoint, options: Options) -> History:

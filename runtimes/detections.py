@@ -52,9 +52,9 @@ class Detections:
             raise ValueError(f"Expected quads ({count}, 4, 2), not {self.quads.shape}.")
         if self.texts is not None:
             object.__setattr__(self, "texts", list(self.texts))  # It is sliced and joined as an array.
-        for name, array in self._arrays().items():
-            if name not in ("boxes", "quads") and array.shape != (count,):
-                raise ValueError(f"Expected {name} ({count},), not {array.shape}.")
+        for name in ("flips", "texts", "text_scores"):
+            if (column := getattr(self, name)) is not None and np.shape(column) != (count,):
+                raise ValueError(f"Expected {name} ({count},), not {np.shape(column)}.")
 
     @classmethod
     def of(
@@ -96,6 +96,14 @@ class Detections:
     def __getitem__(self, index: Any) -> "Detections":
         index = [index] if isinstance(index, int | np.integer) else index
         return self._rows(self._arrays(), index)
+
+    def parts(self, spans: list[slice]) -> "list[Detections]":
+        """`[self[span] for span in spans]`, several times as fast, because slices of checked arrays need no check."""
+        columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | list)}
+        parts = [object.__new__(Detections) for _ in spans]
+        for part, span in zip(parts, spans, strict=True):
+            vars(part).update(vars(self), **{name: column[span] for name, column in columns.items()})
+        return parts
 
     def _rows(self, arrays: dict[str, Any], index: Any) -> "Detections":
         return replace(self, **{name: array[index] for name, array in arrays.items()})

@@ -20,6 +20,7 @@ from edgetext.metrics.reading import have_texts, reading_scores
 from edgetext.runtimes import Detector
 from edgetext.runtimes.bench import Row, about, cold_start, measure
 from edgetext.runtimes.errors import ModelError, ParityError, RuntimeUnavailableError
+from edgetext.runtimes.geometry import Pixels
 from edgetext.runtimes.manifest import Precision
 from edgetext.runtimes.model import Model
 
@@ -49,10 +50,11 @@ def compare(plan: Plan) -> Iterator[Row]:
     if plan.models and plan.precisions:
         raise ModelError("A model's precision is set when it is exported. Drop --precision, and repeat --model.")
     samples, labelled = read_images(plan.data) if plan.data else ([], False)
+    photos = [sample.read() for sample in spread(samples, _IMAGES)]
     # All are found first, so that a missing GPU ends the run before any timing.
     for runtime, model in list(_pairings(plan)):
         try:
-            yield from _rows(runtime, model, plan, samples, labelled=labelled)
+            yield from _rows(runtime, model, plan, photos, samples if labelled else [])
         except (ModelError, ParityError, RuntimeUnavailableError) as error:
             if not plan.everything:
                 raise
@@ -70,9 +72,8 @@ def _pairings(plan: Plan) -> Iterator[tuple[str, Model]]:
             yield runtime, model_for(path, plan.task, runtime, precision, plan.device)
 
 
-def _rows(runtime: str, model: Model, plan: Plan, samples: list[Sample], *, labelled: bool) -> Iterator[Row]:
-    images = [sample.read() for sample in spread(samples, _IMAGES)]
-    images = images or [sample_scene(scenes_for(model.manifest), plan.size, seed).image for seed in range(8)]
+def _rows(runtime: str, model: Model, plan: Plan, photos: list[Pixels], labelled: list[Sample]) -> Iterator[Row]:
+    images = photos or [sample_scene(scenes_for(model.manifest), plan.size, seed).image for seed in range(8)]
     with _open(model, runtime, plan) as detector:
         extra: dict[str, Any] = about(model)
         if runtime == "torch":
@@ -81,7 +82,7 @@ def _rows(runtime: str, model: Model, plan: Plan, samples: list[Sample], *, labe
             settings = {"threads": plan.threads, "device": plan.device, "reader": plan.reader}
             extra |= cold_start(model, images[0], runtime=detector.runtime, **settings)
         if labelled:
-            extra |= _accuracy(detector, samples)
+            extra |= _accuracy(detector, labelled)
         elif plan.everything:
             extra |= _rendered_accuracy(detector)
         for batch in plan.batches:

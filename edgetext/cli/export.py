@@ -59,7 +59,7 @@ def export(
 
     out = out or Path(f"model{FILE_FORMATS[file_format or 'onnx'].suffix}")
     chosen_format = file_format or format_of(out) or "onnx"
-    protect_inputs(inputs=[weights, data], outputs=[out])
+    protect_inputs(inputs=[weights, data], outputs=[out])  # First, since a folder such as "." has no file beside it.
     files = list(FILE_FORMATS[chosen_format].files(out, b""))
     protect_inputs(inputs=[weights, data], outputs=files[1:])
     import torch

@@ -120,6 +120,7 @@ extern "C" __global__ void __launch_bounds__(SEEKERS) rescore(const Job job) {
 // One block an image: the threshold, the sort and step 5.
 extern "C" __global__ void __launch_bounds__(1024) suppress(const Job job) {
     __shared__ int survivors;
+    __shared__ Candidate few[1024];  // Step 5 takes one candidate at a time, so it gains most from fast memory.
     const Part part = part_of(job, blockIdx.x);
     const Header header = *part.header;
     const bool rescored = header.settings.contextual != 0.f;
@@ -132,8 +133,8 @@ extern "C" __global__ void __launch_bounds__(1024) suppress(const Job job) {
     }
     __syncthreads();
 
-    Candidate* sorted = scored;
     const int length = survivors;
+    Candidate* sorted = length <= 1024 ? few : scored;
     for (int i = threadIdx.x; i < length; i += blockDim.x) {
         Candidate own = passed[i];
         int rank = 0;

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from edgetext.runtimes.outputs import MAP_STRIDES
 from edgetext.runtimes.resize import Layout, covered, plan
 from edgetext.runtimes.runners.base import Runner, Tensors
 
-_ORIGIN = np.zeros(4, np.float32)
+_ORIGIN, _NO_QUADS = np.zeros(4, np.float32), np.empty((0, 4, 2), np.float32)
 Mark = Callable[[str], None]
 """Called with a stage's name as it ends, for the benchmark."""
 
@@ -45,17 +46,18 @@ class Look(NamedTuple):
 
 def image_scale(frame: Frame, layout: Layout) -> Floats:
     """What a box in the input's pixels is multiplied by to be in the image's."""
-    return _placing(frame.width, frame.height, frame.pixels.shape, layout)[0]
+    scale: Floats = _placing(frame.width, frame.height, frame.pixels.shape, layout)[0]
+    return scale
 
 
 @lru_cache
-def _placing(width: int, height: int, shape: tuple[int, ...], layout: Layout) -> tuple[Floats, Floats]:
-    """That scale, and the limits of a box. Beside a GPU, making two small arrays is a cost worth saving."""
+def _placing(width: int, height: int, shape: tuple[int, ...], layout: Layout) -> Floats:
+    """Two rows: that scale, and the limits of a box. Beside a GPU, making a small array is a cost worth saving."""
     x = width * covered(shape[1], layout.width) / layout.width
     y = height * covered(shape[0], layout.height) / layout.height
-    scale, limits = np.array([x, y, x, y], np.float32), np.array([width, height, width, height], np.float32)
-    scale.flags.writeable = False  # Every Look of this size shares it.
-    return scale, limits
+    placing = np.array([(x, y) * 2, (width, height) * 2], np.float32)
+    placing.flags.writeable = False  # Every Look of this size shares it.
+    return placing
 
 
 class Pipeline(Closable, ABC):
@@ -115,26 +117,45 @@ class Pipeline(Closable, ABC):
         """NMS in numpy, on one image of the network's outputs."""
         indices, scores = suppress(outputs["boxes"][slot], outputs["scores"][slot], layout.size, nms)
         kept = {name: outputs[name][slot, indices] for name in self.candidate_outputs} | {"scores": scores}
-        return self.place(kept, {name: outputs[name][slot] for name in self.map_outputs}, frame, layout)
+        maps = {name: outputs[name][slot : slot + 1] for name in self.map_outputs}
+        return self.place(kept, [len(scores)], maps, [frame], [layout])[0]
 
-    def place(self, kept: Tensors, maps: Tensors, frame: Frame, layout: Layout) -> Look:
-        """From the input's pixels to the frame's. The Look takes the arrays over."""
-        scale, limits = _placing(frame.width, frame.height, frame.pixels.shape, layout)
-        quads = turn(kept["boxes"], kept["angles"]) * scale[:2] if "angles" in kept else None
-        boxes = kept["boxes"] * scale if quads is None else bounds(quads)
+    def place(
+        self, kept: Tensors, counts: list[int], maps: Tensors, frames: list[Frame], layouts: list[Layout]
+    ) -> list[Look]:
+        """From the input's pixels to the frames'. The Looks take the arrays over.
+
+        `kept` has the rows of one frame after another, as many as `counts` says. Beside a GPU the host's time goes on
+        calling numpy, so a batch shares each call.
+        """
+        placings = [
+            _placing(frame.width, frame.height, frame.pixels.shape, layout)
+            for frame, layout in zip(frames, layouts, strict=True)
+        ]
+        scale, limits = placings[0] if len(frames) == 1 else np.repeat(placings, counts, 0).swapaxes(0, 1)
+        if "angles" in kept:
+            quads = turn(kept["boxes"], kept["angles"]) * scale[..., None, :2]
+            boxes = bounds(quads)
+        else:
+            quads, boxes = _NO_QUADS, kept["boxes"] * scale
         boxes = np.minimum(np.maximum(boxes, _ORIGIN), limits)
         labels: Ints = kept["labels"] if "labels" in kept else np.zeros(len(boxes), np.int32)
-        found = Detections.of(
-            boxes,
-            kept["scores"],
-            labels,
-            self.manifest.classes,
-            quads=quads,
-            flips=kept.get("flips"),
-            task=self.manifest.task,
-        )
+        manifest = self.manifest
+        found = Detections(boxes, kept["scores"], labels, manifest.classes, quads, kept.get("flips"), manifest.task)
+        ends = list(accumulate(counts))
         sides_visible = boxes[:, 2:] - boxes[:, :2] > 1
         if np.count_nonzero(sides_visible) < sides_visible.size:
             visible = sides_visible.all(1)
             found, kept = found[visible], {name: rows[visible] for name, rows in kept.items()}
-        return Look(found, kept, maps, layout, scale[:2])
+            ends = np.searchsorted(np.flatnonzero(visible), ends).tolist()
+        spans = list(map(slice, [0, *ends], ends))
+        return [
+            Look(
+                found=part,
+                kept={name: rows[spans[slot]] for name, rows in kept.items()},
+                maps={name: values[slot] for name, values in maps.items()},
+                layout=layouts[slot],
+                scale=placings[slot][0, :2],
+            )
+            for slot, part in enumerate(found.parts(spans) if len(spans) > 1 else [found])
+        ]

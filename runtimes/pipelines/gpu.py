@@ -90,7 +90,7 @@ class GpuPipeline(Pipeline):
     def run(self, batch: Pixels) -> Tensors:
         batch = np.ascontiguousarray(batch)
         with self._lane(*batch.shape[:3]) as (lane, _):
-            lane.stream.upload(lane.image(0), batch.ctypes.data, batch.nbytes)
+            lane.stream.upload(lane.images.address, batch.ctypes.data, batch.nbytes)
             lane.enqueue(Suppression.HOST)
             return lane.download(len(batch))
 
@@ -107,27 +107,26 @@ class GpuPipeline(Pipeline):
         return [looks[index] for index in range(len(frames))]
 
     def look_at_group(self, frames: list[Frame], layouts: list[Layout], nms: Nms, mark: Mark) -> list[Look]:
-        slots = range(len(frames))
-        with self._lane(len(frames), layouts[0].input_height, layouts[0].input_width) as (lane, loader):
-            for slot in slots:
-                loader.load(lane.stream, frames[slot], layouts[slot], lane.image(slot))
+        count = len(frames)
+        with self._lane(count, layouts[0].input_height, layouts[0].input_width) as (lane, loader):
+            loader.load(lane.stream, frames, layouts, lane.images.address)
             mark("resize")
             if nms.method in kernels.METHODS:
                 lane.settings[:] = kernels.settings(nms)
-                lane.sizes[: len(frames)] = [layout.size for layout in layouts]
-                lane.sizes[len(frames) :] = 0
+                lane.sizes[:count] = [layout.size for layout in layouts]
+                lane.sizes[count:] = 0
                 # A plugin has the model's own settings built in. For others, the kernels run again after it.
                 by_plugin = self.manifest.plugin and nms == self.manifest.nms
                 lane.enqueue(Suppression.PLUGIN if by_plugin else Suppression.KERNELS)
                 lane.stream.wait()
                 mark("network")
-                looks = [self.place(lane.kept(slot), lane.maps(slot), frames[slot], layouts[slot]) for slot in slots]
+                looks = self.place(*lane.kept(count), lane.maps(count), frames, layouts)
                 mark("collect")
             else:
                 lane.enqueue(Suppression.HOST)
-                outputs = lane.download(len(frames))
+                outputs = lane.download(count)
                 mark("network")
-                looks = [self.finish(outputs, slot, frames[slot], layouts[slot], nms) for slot in slots]
+                looks = [self.finish(outputs, slot, frames[slot], layouts[slot], nms) for slot in range(count)]
                 mark("nms")
         return looks
 

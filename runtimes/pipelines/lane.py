@@ -1,6 +1,7 @@
 """A lane: the stream, buffers and CUDA graphs that take one batch of one shape through the network and NMS."""
 
 import logging
+import math
 from enum import Enum, auto
 
 import numpy as np
@@ -34,8 +35,8 @@ class Lane:
         self.context, self.stream, self.shape, device = context, stream, shape, stream.device
         self._types = {str(name): context.outputs[name] for name in manifest.outputs}
         batch, total = self._types["scores"].shape
-        self._image_bytes = shape.height * shape.width * 3
-        self._images = Memory(device, batch * self._image_bytes)
+        input_bytes = math.prod(shape) * 3
+        self.images = Memory(device, input_bytes)
         self._outputs = {name: Memory(device, tensor.nbytes) for name, tensor in self._types.items()}
         self._workspace = Memory(device, kernels.workspace_bytes(batch, total))
 
@@ -43,11 +44,12 @@ class Lane:
         self.settings = device.pinned((len(kernels.SETTINGS),), np.float32)
         self.sizes = device.pinned((batch, 2), np.float32)
         self._counts = device.pinned((batch,), np.int32)
-        self._rows = device.pinned((batch, total, kernels.ROW), np.float32)
+        rows = device.pinned((batch, total, kernels.ROW), np.float32)
         # The rows hold the boxes and the scores. Each other output has a pinned twin.
         twins = {name: device.pinned(*self._types[name]) for name in self._types if name not in ("boxes", "scores")}
         self._maps = {name: twin for name, twin in twins.items() if name in MAP_STRIDES}
-        self._picked = {name: twin for name, twin in twins.items() if name not in MAP_STRIDES}
+        picked = {name: twin for name, twin in twins.items() if name not in MAP_STRIDES}
+        self._columns = {"boxes": rows[..., :4], "scores": rows[..., 4]} | picked
 
         addresses = {name: memory.address for name, memory in self._outputs.items()}
         job = kernels.Job(
@@ -56,28 +58,24 @@ class Lane:
             settings=self.settings.ctypes.data,
             sizes=self.sizes.ctypes.data,
             workspace=self._workspace.address,
-            kept=self._rows.ctypes.data,
+            kept=rows.ctypes.data,
             counts=self._counts.ctypes.data,
             batch=batch,
             total=total,
         )
         self._suppress = kernels.suppress(job)
-        self._pick = [kernels.pick(job, addresses[name], twin) for name, twin in self._picked.items()]
+        self._pick = [kernels.pick(job, addresses[name], twin) for name, twin in picked.items()]
         if manifest.plugin:
             addresses |= {PLUGIN_SIZES: job.sizes, PLUGIN_ROWS: job.kept, PLUGIN_COUNTS: job.counts}
-        context.bind({INPUT: self._images.address} | addresses)
+        context.bind({INPUT: self.images.address} | addresses)
 
         # TensorRT finishes its set-up for a shape in the first run, which therefore cannot be captured.
         self.sizes.fill(0)
-        stream.clear(self._images.address, batch * self._image_bytes)
+        stream.clear(self.images.address, input_bytes)
         context.enqueue()
         stream.wait()
         self._attempts_left = _CAPTURE_ATTEMPTS if context.capturable() else 0
         self._graphs: dict[Suppression, Graph] = {}
-
-    def image(self, slot: int) -> int:
-        """The address of that part of the input."""
-        return self._images.address + slot * self._image_bytes
 
     def enqueue(self, suppression: Suppression) -> None:
         if suppression not in self._graphs and self._attempts_left:
@@ -87,14 +85,16 @@ class Lane:
         else:
             self._enqueue_steps(suppression)
 
-    def kept(self, slot: int) -> Tensors:
-        """Copies of each output's kept rows, once the stream has finished NMS."""
-        count = self._counts[slot]
-        kept = {"boxes": self._rows[slot, :count, :4].copy(), "scores": self._rows[slot, :count, 4].copy()}
-        return kept | {name: twin[slot, :count].copy() for name, twin in self._picked.items()}
+    def kept(self, images: int) -> tuple[Tensors, list[int]]:
+        """Once the stream has finished NMS: copies of each output's kept rows, image after image, and their counts."""
+        counts = self._counts[:images].tolist()
+        return {
+            name: np.concatenate([column[slot, :count] for slot, count in enumerate(counts)])
+            for name, column in self._columns.items()
+        }, counts
 
-    def maps(self, slot: int) -> Tensors:
-        return {name: twin[slot].copy() for name, twin in self._maps.items()}
+    def maps(self, images: int) -> Tensors:
+        return {name: twin[:images].copy() for name, twin in self._maps.items()}
 
     def download(self, images: int) -> Tensors:
         """Every output whole, for the first `images` of the batch."""

@@ -11,10 +11,12 @@ from edgetext.runtimes.gpu.dlpack import DeviceImage
 from edgetext.runtimes.images import Frame
 from edgetext.runtimes.resize import Layout, reduction, resize_into
 
-_CAPACITY = 16 << 20
+_CAPACITY = 20 << 20
 """Bytes. A frame that is larger, as 4K is, takes about as long to copy as to shrink."""
 _BAND = 1 << 20
 """A frame is uploaded in bands of about this many bytes, each while the next is copied."""
+_TOGETHER = 8
+"""Frames that need no resizing are uploaded this many at a time."""
 
 
 class Loader:
@@ -29,7 +31,22 @@ class Loader:
         """Once the stream has finished with all that was loaded."""
         self._used = 0
 
-    def load(self, stream: Stream, frame: Frame, layout: Layout, target: int) -> None:
+    def load(self, stream: Stream, frames: list[Frame], layouts: list[Layout], target: int) -> None:
+        """Fills the batch at `target`. Arrays that have the input's size already share their uploads."""
+        shape = layouts[0].input_height, layouts[0].input_width, 3
+        size, arrays = math.prod(shape), [frame.pixels for frame in frames]
+        ready = (isinstance(pixels, np.ndarray) and pixels.shape == shape for pixels in arrays)
+        if not all(ready) or any(layout.size != shape[1::-1] for layout in layouts):
+            for slot, (frame, layout) in enumerate(zip(frames, layouts, strict=True)):
+                self._load_one(stream, frame, layout, target + slot * size)
+            return
+        for slot in range(0, len(arrays), _TOGETHER):
+            group = arrays[slot : slot + _TOGETHER]
+            start, room = self._reserve(stream, (len(group) * shape[0], *shape[1:]))
+            np.concatenate(group, out=room)
+            stream.upload(target + slot * size, self._address + start, room.nbytes)
+
+    def _load_one(self, stream: Stream, frame: Frame, layout: Layout, target: int) -> None:
         """Copying a frame takes the host far less time than resizing it, so the GPU resizes wherever that is exact."""
         pixels = frame.pixels
         if isinstance(pixels, DeviceImage):

@@ -21,7 +21,8 @@ class SuppressedPipeline(HostPipeline):
     def finish(self, outputs: Tensors, slot: int, frame: Frame, layout: Layout, nms: Nms) -> Look:
         scores = outputs["scores"][slot]
         used = (scores > 0) & (scores >= nms.min_score)
-        return self.place({name: outputs[name][slot, used] for name in self.candidate_outputs}, {}, frame, layout)
+        kept = {name: outputs[name][slot, used] for name in self.candidate_outputs}
+        return self.place(kept, [len(kept["scores"])], {}, [frame], [layout])[0]
 
     def remembering(self) -> Pipeline:
         return self

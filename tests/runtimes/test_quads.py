@@ -85,7 +85,7 @@ def test_at_the_edge_the_box_is_cut_and_the_quad_is_not():
     pipeline = HostPipeline("bars", BarFinder(Network(b""), 1, 0), MANIFEST)
     kept = {"boxes": np.float32([(0, 0, 100, 20), (700, 0, 800, 20)]), "scores": np.ones(2), "angles": np.ones(2) / 2}
     frame = Detector(pipeline).read(np.zeros((512, 512, 3), np.uint8))
-    look = pipeline.place(kept, {}, frame, pipeline.look([frame], Resize(), Nms())[0].layout)
+    look = pipeline.place(kept, [2], {}, [frame], [pipeline.look([frame], Resize(), Nms())[0].layout])[0]
     assert len(look.found) == len(look.kept["angles"]) == 1
     assert look.found.quads[0, 0, 1] < -20
     assert look.found.boxes[0, 1] == 0
