@@ -34,9 +34,10 @@ $(YOLO): | .venv/dev
 	cd build && YOLO_CONFIG_DIR=ultralytics PYTHONPATH=ultralytics:../benchmarks $(abspath $(BIN))/python -c \
 		"import contenders, pathlib; contenders.export_yolo(pathlib.Path(), 512, 384)"
 
+# cuda-bindings asks the driver for functions that it may lack, which would count as API errors.
 sanitize: .venv/dev
 	for tool in memcheck racecheck synccheck initcheck; do \
-		compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/pytest --require-gpu -m gpu tests/runtimes/gpu/test_kernels.py || exit 1; \
+		compute-sanitizer --tool $$tool --report-api-errors no --error-exitcode 1 $(BIN)/pytest --require-gpu -m gpu tests/runtimes/gpu/test_kernels.py || exit 1; \
 	done
 
 lint: .venv/dev

@@ -13,7 +13,7 @@ TERMS = "TERMS.txt"
 _PREFACE = (
     "The MIT licence covers edgetext's code. It does not cover the shipped weights, as checkpoints or as exported "
     "models, nor anything that is fine-tuned from them. They carry the terms of what they were trained on. "
-    "ImageNet's terms allow non-commercial research only."
+    "ImageNet's terms allow non-commercial research only. The CC BY licences allow commercial use, with credit."
 )
 
 

@@ -71,7 +71,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     file = model_path(os.fspath(path))
     if not file.is_file():
         raise ModelError(
-            f"There is no model at {file}. Name a shipped one ({' or '.join(SHIPPED)}), or write one with "
+            f"There is no model at {file}. Name a shipped one ({', '.join(SHIPPED)}), or write one with "
             f"`edgetext export -o {file.stem or 'model'}{file.suffix if format_of(file) else '.onnx'}`."
         )
     if file.stat().st_size > MAX_MODEL_BYTES:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-SHIPPED = ("words", "digits")
+SHIPPED = ("words", "words-open", "digits")
 FOLDER = Path(__file__).parent / "weights"
 
 

@@ -23,14 +23,14 @@ else:
     BenchRuntime = StrEnum("BenchRuntime", ["auto", *RUNTIMES, "torch"])
 
 # Spelt out here, and compared with their sources by a test, so that --help needs no numpy.
-Task = StrEnum("Task", ["words", "digits"])
+Task = StrEnum("Task", ["words", "words-open", "digits"])
 Precision = StrEnum("Precision", ["fp32", "fp16", "int8"])
 NMS_METHODS = "plain, soft-linear, soft-gaussian, contextual, contextual-thesis, contextual-soft"
 
 TaskOption = Annotated[Task, Option(help="Which shipped model to use when none is named.")]
 RuntimeOption = Annotated[Runtime, Option(help="trt and cuda need a GPU. auto takes the first that runs the file.")]
 Models = Annotated[
-    list[Path] | None, Option("--model", help="words, digits or a model file. Repeat it for models that vote.")
+    list[Path] | None, Option("--model", help="A shipped model's name, or a file. Repeat it for models that vote.")
 ]
 Threads = Annotated[int | None, Option(min=1, max=1024, help="CPU threads. [default: the cores, up to 4]")]
 Device = Annotated[int, Option(min=0, help="The GPU's index.")]

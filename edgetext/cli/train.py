@@ -18,7 +18,7 @@ def train(
     recipe: Annotated[
         str | None, Option(help="A built-in recipe or a TOML file. [default: words, or fine-tuning with --weights]")
     ] = None,
-    weights: Annotated[str | None, Option(help="Start from a checkpoint, or from the shipped words or digits.")] = None,
+    weights: Annotated[str | None, Option(help="Start from a checkpoint, or from a shipped model by its name.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out from its last checkpoint.")] = False,
     out: Annotated[Path, Option("--out", "-o", help="The folder for checkpoints and curves.")] = Path("runs/train"),
     data_root: Annotated[Path, Option(envvar="EDGETEXT_DATA", help="Where the recipe's paths start.")] = Path(),

@@ -40,8 +40,7 @@ def take_place(name: str) -> Iterator[Place]:
         raise RuntimeUnavailableError(f"torch sees no device {name} here. Use --device with {' or '.join(devices)}.")
     device = torch.device(name)
     if device.type == "cuda":
-        torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
+        torch.cuda.set_device(device)  # cuDNN's benchmark mode stays off: it takes a minute for each crop size.
     if platform.libc_ver()[0] == "glibc":
         # glibc hands each large activation back to the kernel, and faulting it in again takes a third of a step.
         libc = ctypes.CDLL(None)

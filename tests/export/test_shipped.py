@@ -38,5 +38,5 @@ def test_a_shipped_model_opens_by_name_and_nothing_is_exported(cli, detector, ph
     assert by_default == cli("detect", photo, "--runtime", "ort", "--model", "words").out
     assert "in 7 images" in cli("verify", "digits", "--runtime", "ort").out
     assert not (tmp_path / "cache").exists()
-    with pytest.raises(ModelError, match="words or digits"):
+    with pytest.raises(ModelError, match="words, words-open, digits"):
         Detector("word")

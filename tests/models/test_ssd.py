@@ -68,7 +68,7 @@ def test_a_vgg_checkpoint_exports_and_runs(tmp_path):
     assert len(Detector(exported, "ort")(sample_scene("digits", (200, 90)).image))
 
 
-@pytest.mark.parametrize(("task", "megabytes"), [("words", 5), ("digits", 3)])
+@pytest.mark.parametrize(("task", "megabytes"), [("words", 5), ("words-open", 5), ("digits", 3)])
 def test_shipped_weights_are_small_and_match_their_recipe(task, megabytes):
     checkpoint, recipe = load_checkpoint(weights_path(task)), load_recipe(task)
     assert weights_path(task).stat().st_size < megabytes * 1e6

@@ -8,9 +8,11 @@ from edgetext.data.synth.sample import sample_scene
 from edgetext.media.drawing import draw
 from edgetext.runtimes import Detections, Detector, ImageError
 from edgetext.runtimes.geometry import bounds, turn, unturn
+from edgetext.runtimes.images import Frame
 from edgetext.runtimes.manifest import Manifest, Nms, Resize
 from edgetext.runtimes.model import Network
 from edgetext.runtimes.pipelines.host import HostPipeline
+from edgetext.runtimes.resize import plan
 from edgetext.runtimes.runners.base import Runner
 from edgetext.runtimes.views.voting import vote
 from tests.helpers import assert_same
@@ -89,6 +91,24 @@ def test_at_the_edge_the_box_is_cut_and_the_quad_is_not():
     assert len(look.found) == len(look.kept["angles"]) == 1
     assert look.found.quads[0, 0, 1] < -20
     assert look.found.boxes[0, 1] == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_batch_is_placed_as_each_of_its_frames_is_alone(seed):
+    """Some frames have no rows, and some rows lie outside their frame."""
+    rng, pipeline = np.random.default_rng(seed), HostPipeline("bars", BarFinder(Network(b""), 1, 0), MANIFEST)
+    frames = [Frame.of(np.zeros((*rng.integers(100, 900, 2), 3), np.uint8)) for _ in range(6)]
+    layouts, counts = [plan(Resize(), frame.width, frame.height) for frame in frames], rng.integers(0, 5, 6).tolist()
+    starts = rng.uniform(0, 600, (sum(counts), 2)).astype(np.float32)
+    kept = {"boxes": np.hstack([starts, starts + 30]), "scores": rng.random(len(starts), np.float32)}
+    kept |= {"angles": kept["scores"] - 0.5, "flips": 1 - kept["scores"]} if seed % 2 else {}
+    maps = {"scout": rng.random((6, 4, 2, 2))}
+    for slot, look in enumerate(pipeline.place(kept, counts, maps, frames, layouts)):
+        rows = {name: values[sum(counts[:slot]) :][: counts[slot]] for name, values in kept.items()}
+        (alone,) = pipeline.place(rows, [counts[slot]], {}, [frames[slot]], [layouts[slot]])
+        np.testing.assert_equal(vars(look.found), vars(alone.found))
+        np.testing.assert_equal([look.kept, look.scale], [alone.kept, alone.scale])
+        np.testing.assert_equal(look.maps["scout"], maps["scout"][slot])
 
 
 def test_without_angles_quads_are_the_boxes_corners():

@@ -1,7 +1,9 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 import torch
@@ -11,9 +13,10 @@ from edgetext.data.synth.sample import sample_scene
 from edgetext.models.checkpoint import load_checkpoint
 from edgetext.models.shipped import weights_path
 from edgetext.training.batches import Batches
-from edgetext.training.hardware import has_bfloat16
-from edgetext.training.loop import Options, train
-from edgetext.training.recipe import Source, load_recipe, recipe_names
+from edgetext.training.hardware import has_bfloat16, take_place
+from edgetext.training.loop import Options, _served, train
+from edgetext.training.optimizers import orthogonalised
+from edgetext.training.recipe import Phase, Source, load_recipe, recipe_names
 from edgetext.training.setup import Request, resolve
 from tests.helpers import ROOT
 
@@ -145,20 +148,54 @@ def own(cli, tmp_path):
     return tmp_path / "own"
 
 
-def test_terms_are_those_of_the_recipe_the_weights_and_the_data(own):
+def test_terms_are_those_of_the_recipe_the_weights_and_the_data(own, tmp_path):
     def terms(**request):
         return resolve(Request(**request))[0].terms
 
     shipped = load_checkpoint(weights_path("words")).manifest.terms
-    assert "No data set's terms apply" in terms(recipe="words-synthetic")
-    assert terms(recipe="words-synthetic", weights="words") == shipped
-    with_data = terms(recipe="words-synthetic", data=(str(own),))
+    rendered = tmp_path / "rendered.toml"
+    rendered.write_text('base = "words-open"\nterms = ""\ndata = [{ synth = "words" }]\n')
+    assert "No data set's terms apply" in terms(recipe=str(rendered))
+    assert terms(recipe=str(rendered), weights="words") == shipped
+    with_data = terms(recipe=str(rendered), data=(str(own),))
     assert "No data set" not in with_data
     assert "its owner" in with_data
     assert str(own.parent) not in with_data
     assert terms(weights="words", data=(str(own),)).startswith(shipped)
     assert all(name in terms() for name in ("ICDAR 2013", "Total-Text", "SROIE", "BSDS500", "ImageNet"))
     assert "ICDAR" not in terms(data=(str(own),))
+
+
+def test_the_open_weights_and_their_fine_tunes_learn_from_nothing_that_restricts_use(own):
+    shipped = load_checkpoint(weights_path("words-open")).manifest.terms
+    assert "from random weights" in shipped
+    assert set(re.findall(r"\((.*?)\)", shipped)) == {"CC BY 2.0", "CC BY 4.0"}
+    recipe, _ = resolve(Request(weights="words-open", data=(str(own),)))
+    assert [source.path for source in recipe.data] == [str(own)]
+    assert recipe.terms.startswith(shipped)
+    assert not re.search("ImageNet|BSDS|2013|Total-Text", recipe.terms)
+
+
+def test_repeats_serve_each_batch_again_within_its_phase():
+    phases = Phase(((64, 64), (96, 64)), steps=200, batch=1), Phase(((32, 32),), steps=70, batch=1)
+    recipe = replace(load_recipe(str(TINY)), phases=phases)
+    batches = Batches(replace(recipe, train=replace(recipe.train, repeats=2)), ROOT)
+    origins = [batches.origin(step) for step in range(len(batches))]
+    assert all(batches.phase(origin) is batches.phase(step) and origin <= step for step, origin in enumerate(origins))
+    assert max(Counter(origins).values()) == 2
+    assert len(set(origins[100:200]) - set(origins[:100])) == 50
+    assert {batches[origin].images.shape[2] for origin in origins[100:104]} == {64, 96}
+    with take_place("cpu") as place:  # As a resumed run is served.
+        for step, batch in enumerate(_served(batches, range(150, 270), 0, place), 150):
+            assert torch.equal(batch.images, batches[origins[step]].images)
+
+
+def test_matrices_are_orthogonalised_alike_together_and_alone():
+    torch.manual_seed(0)
+    matrices = [torch.randn(shape) for shape in ((48, 16), (24, 96), (8, 64))]
+    for matrix, together in zip(matrices, orthogonalised(matrices), strict=True):
+        torch.testing.assert_close(together, orthogonalised([matrix])[0], atol=0.02, rtol=0)
+        assert (torch.linalg.svdvals(together.float()) - 1).abs().max() < 0.4
 
 
 def test_a_fine_tune_stays_one_when_it_is_named_or_resumed_with_data(cli, own, tmp_path):

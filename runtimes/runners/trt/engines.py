@@ -50,11 +50,10 @@ def build_engine(network: Network, ranges: Ranges, architecture: str = "") -> by
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     config.clear_flag(trt.BuilderFlag.TF32)  # An FP32 model is held to FP32's tolerance.
     config.max_aux_streams = _AUX_STREAMS
-    if is_rtx():
-        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Its condition for being captured in a CUDA graph.
-        if architecture == TURING:
-            config.num_compute_capabilities = 1
-            config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+    # No REQUIRE_USER_ALLOCATION: TensorRT-RTX 1.6 crashes on such an engine, and CUDA graphs work without it.
+    if is_rtx() and architecture == TURING:
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.SM75, 0)
     for tensor, limits in ranges.items():
         profile.set_shape(tensor, *limits)
     config.add_optimization_profile(profile)

@@ -88,7 +88,7 @@ class _Context:
         _require(self._context.execute_async_v3(int(self._stream.handle)), "run the engine")
 
     def capturable(self) -> bool:
-        return not is_rtx() or bool(self._context.is_stream_capturable(int(self._stream.handle)))
+        return True
 
 
 class TrtRunner(GpuRunner):

@@ -96,6 +96,15 @@ def test_every_output_comes_back_as_on_the_host(open_on_gpu, exported, turning, 
             np.testing.assert_allclose(values, (wanted.kept | wanted.maps)[name], atol=0.01)
 
 
+def test_frames_of_the_inputs_own_size_keep_their_places_in_a_batch(open_detector, exported):
+    """They are uploaded several at a time. Every other one is a view, whose bytes do not lie in a row."""
+    images = [sample_scene("digits", (128, 128), seed).image for seed in range(21)]
+    images[::2] = [np.asfortranarray(image) for image in images[::2]]
+    expected = one_pass(exported("digits"), "ort", min_score=0.1).batch(images)
+    for found, wanted in zip(open_detector(exported("digits"), min_score=0.1).batch(images), expected, strict=True):
+        assert_same(found, wanted, 0.5, 0.002)
+
+
 def test_batches_overlap_on_lanes_of_their_own(driver, monkeypatch):
     """No batch may finish until three are in flight, and the results still come in order."""
     together, images = threading.Barrier(3, timeout=60), [sample_scene("digits", (128, 64), n).image for n in range(24)]
