@@ -10,7 +10,7 @@ from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.geometry import Flags, Floats
 from edgetext.runtimes.views.windows import CELL, Window
 
-SMALL, _WANTED = 9.0, 15.0
+SMALL, _WANTED = 9.0, 12.0
 """Heights of words in the input. Text under the first gets a closer look, in which it has the second."""
 _STEEP, _SKEWED = math.radians(30), math.radians(12)
 """Any text beyond the first angle is turned level. So is a page beyond the second, whose boxes crowd each other."""
@@ -22,7 +22,7 @@ _LEAST_ZOOM, _MOST_ZOOM, _LARGEST_SCALE = 1.3, 4.0, 2.5
 """From one look to the next, and against the image's own pixels."""
 _MARGIN = 3.0
 """In heights of the text."""
-_SMALLISH = 13
+_SMALLISH = 11
 """A closer look also takes in the text under this height."""
 _HUGE, _LARGE, _LARGE_CELLS = 170, 26, 6
 """The height of a box, that of text on the map, and the cells of such text, which call for a farther look."""
