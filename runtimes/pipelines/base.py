@@ -117,7 +117,7 @@ class Pipeline(Closable, ABC):
         """NMS in numpy, on one image of the network's outputs."""
         indices, scores = suppress(outputs["boxes"][slot], outputs["scores"][slot], layout.size, nms)
         kept = {name: outputs[name][slot, indices] for name in self.candidate_outputs} | {"scores": scores}
-        maps = {name: outputs[name][slot : slot + 1] for name in self.map_outputs}
+        maps: Tensors = {name: outputs[name][slot : slot + 1] for name in self.map_outputs}
         return self.place(kept, [len(scores)], maps, [frame], [layout])[0]
 
     def place(
@@ -139,7 +139,7 @@ class Pipeline(Closable, ABC):
         else:
             quads, boxes = _NO_QUADS, kept["boxes"] * scale
         boxes = np.minimum(np.maximum(boxes, _ORIGIN), limits)
-        labels: Ints = kept["labels"] if "labels" in kept else np.zeros(len(boxes), np.int32)
+        labels: Ints = kept["labels"].astype(np.int32) if "labels" in kept else np.zeros(len(boxes), np.int32)
         manifest = self.manifest
         found = Detections(boxes, kept["scores"], labels, manifest.classes, quads, kept.get("flips"), manifest.task)
         ends = list(accumulate(counts))

@@ -21,7 +21,7 @@ class SuppressedPipeline(HostPipeline):
     def finish(self, outputs: Tensors, slot: int, frame: Frame, layout: Layout, nms: Nms) -> Look:
         scores = outputs["scores"][slot]
         used = (scores > 0) & (scores >= nms.min_score)
-        kept = {name: outputs[name][slot, used] for name in self.candidate_outputs}
+        kept: Tensors = {name: outputs[name][slot, used] for name in self.candidate_outputs}
         return self.place(kept, [len(kept["scores"])], {}, [frame], [layout])[0]
 
     def remembering(self) -> Pipeline:
