@@ -10,6 +10,7 @@ from edgetext.data.synth import blocks, scenes
 from edgetext.data.synth.blocks import join, pictogram, sign_spacing, typeset
 from edgetext.data.synth.canvas import Scene
 from edgetext.data.synth.fonts import find_symbols
+from edgetext.data.synth.grounds import add_shapes
 from edgetext.data.synth.scenes import Renderer
 from edgetext.runtimes.errors import DataError
 
@@ -33,6 +34,14 @@ def test_words_are_made_of_their_characters_and_lie_in_the_image(task, size):
         boxes = boxes_of(scene.words + scene.characters)
         assert (boxes >= 0).all()
         assert (boxes <= size * 2).all()
+
+
+@pytest.mark.parametrize("size", [(32, 32), (320, 240), (900, 32)])
+def test_shapes_put_edges_on_a_ground(size):
+    for seed in range(8):
+        ground = np.full((*size[::-1], 3), 128, np.uint8)
+        add_shapes(np.random.default_rng(seed), ground)
+        assert np.ptp(ground, axis=(0, 1)).max() > 10
 
 
 @pytest.mark.parametrize("seed", range(8))

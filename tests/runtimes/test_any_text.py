@@ -1,4 +1,4 @@
-"""The shipped `words` with default settings, on pages that training's renderer did not draw."""
+"""The shipped word models with default settings, on pages that training's renderer did not draw."""
 
 from pathlib import Path
 
@@ -39,8 +39,9 @@ def looks_taken(detector, pixels):
 
 
 @pytest.mark.parametrize("kind", PAGES)
-def test_nearly_every_word_is_found_once(detector, kind):
-    page = PAGES[kind]()
+@pytest.mark.parametrize("name", ["words", "words-open"])
+def test_nearly_every_word_is_found_once(name, kind):
+    page, detector = PAGES[kind](), Detector(name, "ort", threads=1)
     sample = Sample(Path(kind), [Region(quad.astype(np.float32), oriented=True) for quad in page.quads])
     scores = protocol_scores("polygon", [sample], [detector(page.pixels)], 0)
     assert min(scores["recall"], scores["precision"]) >= 0.9
@@ -54,6 +55,14 @@ def test_quads_run_along_the_text_and_all_the_same_way(detector, degrees):
     cosines = directions @ along / np.linalg.norm(directions, axis=1) / np.linalg.norm(along)
     assert len(found) > 20
     assert cosines.min() > 0.95 or (abs(degrees) >= 90 and cosines.max() < -0.95)  # Only a reader tells up from down.
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_the_open_model_tells_which_way_up_a_page_is(degrees):
+    page = draw_page().turned(degrees)
+    quads, along = Detector("words-open", "ort", threads=1)(page.pixels).quads, page.quads[0, 1] - page.quads[0, 0]
+    assert len(quads) > 20
+    assert ((quads[:, 1] - quads[:, 0]) @ along > 0).all()
 
 
 def test_only_text_that_needs_it_costs_a_second_look(detector):
