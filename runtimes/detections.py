@@ -97,7 +97,7 @@ class Detections:
         index = [index] if isinstance(index, int | np.integer) else index
         return self._rows(self._arrays(), index)
 
-    def parts(self, spans: list[slice]) -> "list[Detections]":
+    def slices(self, spans: list[slice]) -> "list[Detections]":
         """`[self[span] for span in spans]`, several times as fast, because slices of checked arrays need no check."""
         columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray | list)}
         parts = [object.__new__(Detections) for _ in spans]

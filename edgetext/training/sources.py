@@ -1,7 +1,7 @@
 """The sets that a recipe mixes. Each gives random crops with their labels."""
 
 import dataclasses
-from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from edgetext.data.tree import list_images
 from edgetext.runtimes.errors import DataError
 from edgetext.runtimes.geometry import Floats, Pixels, intersection
 from edgetext.runtimes.images import read_frame
+from edgetext.runtimes.prefetch import in_order
 from edgetext.training.crops import close_up, random_crop, random_turn
 from edgetext.training.labels import IGNORE, Labels
 from edgetext.training.recipe import Recipe, Source
@@ -91,12 +92,10 @@ class Photos:
         return random_crop(rng, image, labels, size, zoom, self.recipe.resize, self.recipe.augment)
 
     def preload(self, threads: int) -> None:
-        def read(sample: Sample) -> None:
-            if self.room > 0:
-                self._read(sample)
-
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(read, self.samples))
+        """`_read` keeps what it decodes."""
+        fitting = takewhile(lambda _: self.room > 0, self.samples)
+        for _ in in_order(fitting, self._read, threads):
+            pass
 
     def divide_room(self, processes: int) -> None:
         self.room = (self.room + sum(pixels.nbytes for pixels, _ in self._cache.values())) // processes

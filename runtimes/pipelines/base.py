@@ -157,5 +157,5 @@ class Pipeline(Closable, ABC):
                 layout=layouts[slot],
                 scale=placings[slot][0, :2],
             )
-            for slot, part in enumerate(found.parts(spans) if len(spans) > 1 else [found])
+            for slot, part in enumerate(found.slices(spans) if len(spans) > 1 else [found])
         ]

@@ -34,14 +34,13 @@ class Loader:
     def load(self, stream: Stream, frames: list[Frame], layouts: list[Layout], target: int) -> None:
         """Fills the batch at `target`. Arrays that have the input's size already share their uploads."""
         shape = layouts[0].input_height, layouts[0].input_width, 3
-        size, arrays = math.prod(shape), [frame.pixels for frame in frames]
-        ready = (isinstance(pixels, np.ndarray) and pixels.shape == shape for pixels in arrays)
-        if not all(ready) or any(layout.size != shape[1::-1] for layout in layouts):
+        size = math.prod(shape)
+        if not all(map(_is_an_input, frames, layouts)):
             for slot, (frame, layout) in enumerate(zip(frames, layouts, strict=True)):
                 self._load_one(stream, frame, layout, target + slot * size)
             return
-        for slot in range(0, len(arrays), _TOGETHER):
-            group = arrays[slot : slot + _TOGETHER]
+        for slot in range(0, len(frames), _TOGETHER):
+            group = [frame.pixels for frame in frames[slot : slot + _TOGETHER]]
             start, room = self._reserve(stream, (len(group) * shape[0], *shape[1:]))
             np.concatenate(group, out=room)
             stream.upload(target + slot * size, self._address + start, room.nbytes)
@@ -99,6 +98,12 @@ class Loader:
         with self._device.setup:
             self._pinned, self._twin = self._device.pinned((size,), np.uint8), Memory(self._device, size)
         self._address = self._pinned.ctypes.data
+
+
+def _is_an_input(frame: Frame, layout: Layout) -> bool:
+    """Whether it is on the host, and needs neither resizing nor padding."""
+    on_host = isinstance(frame.pixels, np.ndarray)
+    return on_host and frame.pixels.shape[1::-1] == layout.size == (layout.input_width, layout.input_height)
 
 
 def _suits_the_kernel(pixels: Pixels, layout: Layout) -> bool:
