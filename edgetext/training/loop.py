@@ -34,6 +34,7 @@ Report = Callable[[int, int, float, Entry | None], None]
 _SAVE_SECONDS = 60
 _PRUNING_CROPS = 96
 _GPU_WORKERS = 10
+_BOX_AND_SCORE = 5
 log = logging.getLogger(__name__)
 
 
@@ -139,27 +140,23 @@ def _start(run: Run, start: Checkpoint | None, batches: Batches, place: Place) -
 def _transfer(source: SSD, model: SSD, batches: Batches) -> None:
     """Copies each layer that fits, and prunes a wider MobileNetV2 into a narrower one.
 
-    A head for other classes keeps its box and score outputs, which come first.
+    A head keeps the outputs that it shares with the source's: those of its first default boxes, and for other classes
+    the box and the score.
     """
     ours, theirs = model.state_dict(), source.state_dict()
     backbone = [name for name in ours if name.startswith("backbone.")]
     if backbone != [name for name in theirs if name.startswith("backbone.")]:
         raise ModelError("The backbone of --weights is not the recipe's. Use the recipe that made those weights.")
+    values = model.values if source.spec.classes == model.spec.classes else _BOX_AND_SCORE
     for name, value in ours.items():
-        if (
-            name in theirs
-            and name.startswith("heads.")
-            and ".predict." in name
-            and source.spec.classes != model.spec.classes
-        ):
+        if name not in theirs:
+            continue
+        if name.startswith("heads.") and name.split(".")[2] in ("predict", "turn"):
             level = int(name.split(".")[1])
-            rows = 5 * len(model.spec.boxes[level])
-            if (
-                len(source.spec.boxes[level]) == len(model.spec.boxes[level])
-                and theirs[name].shape[1:] == value.shape[1:]
-            ):
-                value[:rows] = theirs[name][:rows]
-        elif name in theirs and theirs[name].shape == value.shape:
+            boxes, known = len(model.spec.boxes[level]), len(source.spec.boxes[level])
+            if known <= boxes and theirs[name].shape[1:] == value.shape[1:]:
+                value.unflatten(0, (-1, boxes))[:values, :known] = theirs[name].unflatten(0, (-1, known))[:values]
+        elif theirs[name].shape == value.shape:
             value.copy_(theirs[name])
     if any(theirs[name].shape != ours[name].shape for name in backbone):
         assert isinstance(model.backbone, MobileNetV2) and isinstance(source.backbone, MobileNetV2)

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from edgetext.data.synth.sample import sample_scene
 from edgetext.models.checkpoint import load_checkpoint
 from edgetext.models.shipped import weights_path
+from edgetext.models.ssd import SSD
 from edgetext.training.batches import Batches
 from edgetext.training.hardware import has_bfloat16, take_place
-from edgetext.training.loop import Options, _served, train
+from edgetext.training.loop import Options, _served, _transfer, train
 from edgetext.training.optimizers import orthogonalised
 from edgetext.training.recipe import Phase, Source, load_recipe, recipe_names
 from edgetext.training.setup import Request, resolve
@@ -43,6 +44,19 @@ def test_a_narrower_recipe_with_more_branches_starts_from_what_the_weights_find(
     before = load_checkpoint(weights_path("digits")).model(images).objectness.sigmoid()
     assert list(model.spec.expansions) == expansions
     assert (model(images).objectness.sigmoid() - before).abs().max() < 0.2 < before.max() / 2
+
+
+def test_added_default_boxes_leave_what_the_others_predict():
+    start = load_checkpoint(weights_path("words-open")).model
+    *finer, coarsest = start.spec.boxes
+    model = SSD(replace(start.spec, boxes=(*finer, (*coarsest, (60, 300))))).eval()
+    _transfer(start, model, None)
+    images = torch.from_numpy(sample_scene("words", (256, 192)).image[None])
+    before, after = start(images).outputs(), model(images).outputs()
+    count = before["scores"].shape[1]
+    assert after["scores"].shape[1] > count
+    for name in ("boxes", "scores", "angles", "flips"):
+        torch.testing.assert_close(after[name][:, :count], before[name], atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])

@@ -41,7 +41,7 @@ def sign(
         words = random_lines(rng, max(1, min(lines, int(room[1]))), length)
         return typeset(words, pick(rng, fonts), master, sign_spacing(rng))
 
-    if not easy and rng.random() < 0.15:
+    if not easy and rng.random() < 0.18:
         return unusual(rng, pick(rng, fonts), master)
     kind = rng.random() if symbols else 1
     if kind < 0.12:
@@ -61,19 +61,20 @@ def sign(
 def unusual(rng: np.random.Generator, font: Font, master: int) -> Block:
     """Text that photos of signs seldom show."""
     kind = rng.random()
-    if kind < 0.3:
+    if kind < 0.26:
         return typeset([[lone_character(rng)]], font, master, sign_spacing(rng))
-    if kind < 0.45:
+    if kind < 0.36:
         return typeset([[price(rng)]], font, master, sign_spacing(rng))
-    if kind < 0.6:
+    if kind < 0.54:
         tracking = rng.uniform(0.35, 0.9)
         words = [random_word(rng).upper()[:9] for _ in range(pick(rng, (1, 1, 2)))]
         return typeset([words], font, master, Spacing(tracking, 0.6 + 1.5 * tracking, 1))
-    if kind < 0.72:
-        letters = [[letter] for letter in random_word(rng).upper()[:7] if letter.isalpha()]
-        block = typeset(letters, font, master, Spacing(0, 0, rng.uniform(0.8, 1.1), 0.5))
+    if kind < 0.78:
+        word = max(random_word(rng), random_word(rng), key=len)
+        letters = [[letter] for letter in word.upper()[: rng.integers(3, 8)] if letter.isalpha()]
+        block = typeset(letters, font, master, Spacing(0, 0, rng.uniform(0.8, 1.15), 0.5))
         return block._replace(words=("".join(block.words),)) if block.words else block
-    block = _seven_segments(rng) if kind < 0.86 else _dot_matrix(rng, font)
+    block = _seven_segments(rng) if kind < 0.89 else _dot_matrix(rng, font)
     return block.scaled(master / 96)
 
 
