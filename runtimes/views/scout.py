@@ -12,11 +12,13 @@ from edgetext.runtimes.views.windows import CELL, Window
 
 SMALL, _WANTED = 9.0, 12.0
 """Heights of words in the input. Text under the first gets a closer look, in which it has the second."""
+_BEST, _CHEAP_PIXELS = 20.0, 300_000
+"""Blurred words gain from this height. A few words get it, but no more pixels than these are spent on it."""
 _STEEP, _SKEWED = math.radians(30), math.radians(12)
 """Any text beyond the first angle is turned level. So is a page beyond the second, whose boxes crowd each other."""
 _PAGE_CELLS, _PAGE_HEIGHT = 60, 22
 _SAME_AXIS, _NEARLY_LEVEL = math.radians(30), math.radians(5)
-_SURE, _LIKELY, _SURE_CELLS = 0.7, 0.3, 3
+_SURE, _LIKELY, _SURE_CELLS = 0.8, 0.3, 1
 """This many sure cells start a closer look, which then takes in the likely ones too."""
 _LEAST_ZOOM, _MOST_ZOOM, _LARGEST_SCALE = 1.3, 4.0, 2.5
 """From one look to the next, and against the image's own pixels."""
@@ -66,7 +68,9 @@ def closer_windows(scout: Floats, seen: Window, image: tuple[int, int]) -> list[
         group = wanting & cells.near(cells.angle(max(groups, key=lambda group: cells.text[group].sum())))
         if np.count_nonzero(group & sure) < _SURE_CELLS:
             break
-        windows += _cover(cells, group, seen, image)
+        covering = _cover(cells, group, seen, image, _WANTED)
+        room = math.sqrt(_CHEAP_PIXELS / sum(window.pixels for window in covering))
+        windows += _cover(cells, group, seen, image, min(_WANTED * room, _BEST)) if room > 1 else covering
         wanting &= ~group
     return windows
 
@@ -96,22 +100,22 @@ def _wanting(cells: _Cells, small: float) -> Flags:
     return np.asarray(wanting | skewed if np.count_nonzero(skewed) >= _PAGE_CELLS else wanting)
 
 
-def _cover(cells: _Cells, group: Flags, seen: Window, image: tuple[int, int]) -> list[Window]:
+def _cover(cells: _Cells, group: Flags, seen: Window, image: tuple[int, int], wanted: float) -> list[Window]:
     """A window for each patch of the group, or one for all of them where that costs little more."""
     count, patches = cv2.connectedComponents(cv2.dilate(group.view(np.uint8), np.ones((3, 3), np.uint8)))
-    whole = _window(cells, group, seen, image)
+    whole = _window(cells, group, seen, image, wanted)
     windows, cost = [], 0
     for patch in range(1, count):
-        windows.append(_window(cells, group & (patches == patch), seen, image))
+        windows.append(_window(cells, group & (patches == patch), seen, image, wanted))
         cost += windows[-1].pixels + _CALL_PIXELS
         if 1.5 * cost > whole.pixels:
             return [whole]
     return windows
 
 
-def _window(cells: _Cells, chosen: Flags, seen: Window, image: tuple[int, int]) -> Window:
+def _window(cells: _Cells, chosen: Flags, seen: Window, image: tuple[int, int], wanted: float) -> Window:
     height = float(np.percentile(cells.heights[chosen], 35))
-    zoom = min(max(_WANTED / height, 1), _MOST_ZOOM, max(_LARGEST_SCALE / seen.scale, 1))
+    zoom = min(max(wanted / height, 1), _MOST_ZOOM, max(_LARGEST_SCALE / seen.scale, 1))
     angle = seen.angle + cells.angle(chosen)
     # Text that is nearly level or nearly on its side is cut out squarely, which keeps it sharpest.
     square = round(angle / (math.pi / 2)) * (math.pi / 2)
