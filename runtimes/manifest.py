@@ -7,7 +7,7 @@ import msgspec
 from edgetext.runtimes.errors import ModelError
 from edgetext.runtimes.outputs import Output
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "edgetext"
 MAX_SIDE = 4096
 LOWEST_FLOOR = 0.001
@@ -52,6 +52,12 @@ class Nms(Record, frozen=True):
     alpha: Fraction = 0.4
     beta: Fraction = 0.3
     sigma: Annotated[float, msgspec.Meta(gt=0)] = 0.5
+    lone: Fraction = 0.8
+    """The share of its own score that a box without support gets as context."""
+    sure: Fraction = 1
+    """A neighbour lends no more than this score, so context lifts no box beyond it."""
+    columns: bool = False
+    """Boxes above and below are neighbours too."""
 
 
 class Outcome(Record, frozen=True):
@@ -129,7 +135,10 @@ def parse_manifest(text: str | bytes, source: object) -> Manifest:
         manifest = msgspec.json.decode(text, type=Manifest)
     except msgspec.DecodeError as error:
         raise ModelError(f"{source} has a damaged manifest ({error}). Copy or export it again.") from None
-    return _from_version_1(manifest) if version == 1 else manifest
+    if version == 1:
+        manifest = _from_version_1(manifest)
+    # Format 2 lacks `lone`, `sure` and `columns`. Their defaults are the rule that it ran by.
+    return msgspec.structs.replace(manifest, version=FORMAT_VERSION)
 
 
 def are_characters(classes: tuple[str, ...]) -> bool:
@@ -145,6 +154,4 @@ def _from_version_1(manifest: Manifest) -> Manifest:
     """Format 1 stated neither the task nor the outputs."""
     labelled = len(manifest.classes) > 1 or manifest.portable
     outputs = ("boxes", "scores", "labels") if labelled else ("boxes", "scores")
-    return msgspec.structs.replace(
-        manifest, task=implied_task(manifest.classes), outputs=outputs, version=FORMAT_VERSION
-    )
+    return msgspec.structs.replace(manifest, task=implied_task(manifest.classes), outputs=outputs)

@@ -14,14 +14,12 @@ from edgetext.runtimes.geometry import Floats, Ints, iou
 from edgetext.runtimes.manifest import Nms
 
 MIN_OFFSET = 0.7
-"""A neighbour's centre is at least this many mean widths to the side."""
-LONE = 0.8
-"""The share of its own score that a box without support gets as context."""
+"""A neighbour's centre is at least this many mean widths to the side, or mean heights away in a column."""
 NEAR_ENOUGH = 0.3
 MIN_SIDE = 1e-3
 # Boxes grown by these many heights, across and down, touch if they are within three mean heights of each other.
 # Beyond that, `near` is under 0.0002: too little to lend support, or to displace a neighbour that does.
-_CONTEXT_REACH = (1.5, 1.0)
+_ROW_REACH, _COLUMN_REACH = (1.5, 1.0), (1.5, 1.5)
 _LINE_SHAPE = 3
 """Text reaches further across than down, so groups are kept wide and low."""
 # Pairs in a group: any more, and each temporary array costs page faults.
@@ -42,12 +40,15 @@ def suppress(boxes: Floats, scores: Floats, size: tuple[int, int], nms: Nms) -> 
     index, boxes = index[sound], boxes[sound]
     scores = scores[index]
     contextual = nms.method.startswith("contextual")
-    if contextual and len(index):
-        partner = _next_in_order(boxes) if nms.method == "contextual-thesis" else _best_neighbour(boxes, scores, nms)
-        scores = rescore(boxes, scores, partner, nms)
-    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= nms.min_score)]
-    index, boxes, scores = index[order], boxes[order], scores[order]
     reach = (nms.distance * size[0], nms.distance * size[1]) if contextual else None
+    contenders = np.arange(len(index))
+    if contextual and len(index):
+        contenders = _contenders(boxes, scores, reach, nms)
+        thesis = nms.method == "contextual-thesis"
+        partner = _next_in_order(boxes) if thesis else _best_neighbour(boxes, scores, contenders, nms)
+        scores = rescore(boxes, scores, partner, nms)
+    contenders = _best_first(contenders[scores[contenders] >= nms.min_score], scores)
+    index, boxes, scores = index[contenders], boxes[contenders], scores[contenders]
     if "soft" in nms.method:
         kept, scores = _decay(boxes, scores, reach, nms)
         return index[kept], scores
@@ -55,30 +56,33 @@ def suppress(boxes: Floats, scores: Floats, size: tuple[int, int], nms: Nms) -> 
     return index[kept], scores[kept]
 
 
-def relation(a: Any, b: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+def relation(a: Any, b: Any, nms: Nms, xp: Any = np) -> tuple[Any, Any, Any]:
     """Step 1: whether b is a neighbour of a, how near it is, and how alike they are."""
     # Halved before they meet, so that this is done once a box and not once a pair.
     half_a, half_b = (a[..., 3] - a[..., 1]) * 0.5, (b[..., 3] - b[..., 1]) * 0.5
     width, height = (a[..., 2] - a[..., 0]) * 0.5 + (b[..., 2] - b[..., 0]) * 0.5, half_a + half_b
     dx, dy = _offsets(a, b)
     dx = abs(dx)
-    gap = xp.maximum(dx, width) - width
-    near = xp.exp(-(gap * gap + dy * dy) / (height * height))
-    return dx >= MIN_OFFSET * width, near, xp.minimum(half_a, half_b) / xp.maximum(half_a, half_b)
+    neighbour, gap_x, gap_y = dx >= MIN_OFFSET * width, xp.maximum(dx, width) - width, dy
+    if nms.columns:
+        dy = abs(dy)
+        neighbour, gap_y = neighbour | (dy >= MIN_OFFSET * height), xp.maximum(dy, height) - height
+    near = xp.exp(-(gap_x * gap_x + gap_y * gap_y) / (height * height))
+    return neighbour, near, xp.minimum(half_a, half_b) / xp.maximum(half_a, half_b)
 
 
-def support(a: Any, b: Any, scores_b: Any, xp: Any = np) -> Any:
+def support(a: Any, b: Any, scores_b: Any, nms: Nms, xp: Any = np) -> Any:
     """Step 2: the context of a is the b for which this is largest."""
-    neighbour, near, alike = relation(a, b, xp)
+    neighbour, near, alike = relation(a, b, nms, xp)
     return near * alike * scores_b * neighbour
 
 
 def rescore(boxes: Any, scores: Any, partner: Any, nms: Nms, xp: Any = np) -> Any:
     """Steps 3 and 4. A box with no neighbour has itself, or any other that is no neighbour, as its partner."""
-    neighbour, near, alike = relation(boxes, boxes[partner], xp)
-    shared = xp.sqrt(scores * scores[partner]) * neighbour
-    dist = xp.maximum(near * shared, LONE * scores)
-    size = xp.maximum(alike * shared * (near > NEAR_ENOUGH), LONE * scores)
+    neighbour, near, alike = relation(boxes, boxes[partner], nms, xp)
+    shared = xp.sqrt(scores * scores[partner].clip(max=nms.sure)) * neighbour
+    dist = xp.maximum(near * shared, nms.lone * scores)
+    size = xp.maximum(alike * shared * (near > NEAR_ENOUGH), nms.lone * scores)
     return nms.alpha * scores + nms.beta * dist + (1 - nms.alpha - nms.beta) * size
 
 
@@ -142,13 +146,31 @@ def _nearby(boxes: Floats, margin: tuple[float, float], chosen: Ints, among: Int
             pending += [(rows[: len(rows) // 2], columns), (rows[len(rows) // 2 :], columns)]
 
 
-def _best_neighbour(boxes: Floats, scores: Floats, nms: Nms) -> Ints:
-    """Most candidates would miss the threshold even beside a perfect neighbour. They lend context, but seek none."""
+def _best_first(chosen: Ints, scores: Floats) -> Ints:
+    return chosen[np.argsort(-scores[chosen], kind="stable")]
+
+
+def _contenders(boxes: Floats, scores: Floats, reach: Reach, nms: Nms) -> Ints:
+    """The candidates that may be kept, in rising order. The others lend context, but need none."""
+    # Many would miss the threshold even beside a perfect neighbour.
+    best_context = np.maximum(np.sqrt(scores * min(scores.max(), nms.sure)), scores)
+    ceiling = nms.alpha * scores + (nms.beta + abs(1 - nms.alpha - nms.beta)) * best_context
+    hopeful = np.flatnonzero(ceiling >= nms.min_score - 1e-5)
+    if nms.lone < 1 or nms.method == "contextual-soft":
+        return hopeful
+    # Sure boxes then keep their scores, and no other is lifted past them. What they remove is known beforehand.
+    hopeful = _best_first(hopeful, scores)
+    leader = hopeful[leaders(boxes[hopeful], nms.iou, reach)]
+    return np.sort(hopeful[(leader == hopeful) | (scores[leader] < nms.sure)])
+
+
+def _best_neighbour(boxes: Floats, scores: Floats, contenders: Ints, nms: Nms) -> Ints:
+    """For each contender whose score depends on it. Any other box is its own partner."""
     partner = np.arange(len(boxes))
-    ceiling = nms.alpha * scores + (nms.beta + abs(1 - nms.alpha - nms.beta)) * np.sqrt(scores * scores.max())
-    seekers = np.flatnonzero(ceiling >= nms.min_score - 1e-5)
-    for rows, columns in _nearby(boxes, _CONTEXT_REACH, seekers, np.arange(len(boxes))):
-        partner[rows] = columns[support(boxes[rows, None], boxes[columns], scores[columns]).argmax(1)]
+    seekers = contenders if nms.lone < 1 else contenders[scores[contenders] < nms.sure]
+    margin = _COLUMN_REACH if nms.columns else _ROW_REACH
+    for rows, columns in _nearby(boxes, margin, seekers, np.arange(len(boxes))):
+        partner[rows] = columns[support(boxes[rows, None], boxes[columns], scores[columns], nms).argmax(1)]
     return partner
 
 

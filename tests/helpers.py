@@ -49,6 +49,10 @@ def exif(orientation):
     return tags
 
 
+CONTEXTS = [{}, {"lone": 1, "sure": 0.5, "columns": True}, {"lone": 0.9, "sure": 0.7, "columns": True}]
+"""NMS settings: the defaults, those of `words`, and some between."""
+
+
 def candidates(seed, words=12, copies=6, size=(512, 384)):
     """Clusters of boxes in rows, as a network gives them."""
     rng = np.random.default_rng(seed)

@@ -75,10 +75,14 @@ class _Select(nn.Module):
 class _FindPartners(nn.Module):
     """A loop's body: the best neighbour of each candidate in one block."""
 
+    def __init__(self, nms: Nms) -> None:
+        super().__init__()
+        self.nms = nms
+
     def forward(self, turn: Tensor, partners: Tensor, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         count = scores.shape[0]
         block = (turn * _BLOCK + torch.arange(_BLOCK)).clamp(max=count - 1)
-        best = reference.support(boxes[block][:, None], boxes, scores, torch).argmax(1)
+        best = reference.support(boxes[block][:, None], boxes, scores, self.nms, torch).argmax(1)
         return (turn + 1) * _BLOCK < count, partners.scatter(0, block, best)
 
 
@@ -168,7 +172,7 @@ def _nms_nodes(nms: Nms, names: list[str], results: list[str]) -> list[NodeProto
     scored = {name: candidates[name] for name in ("net/boxes", "net/scores")}
     nodes, partners = nodes_of("select", _Select(nms), scored, ["live_index", *live, "places"]), "places"
     if nms.method == "contextual":
-        nodes += _loop("partners", _FindPartners(), ("places", places), live)
+        nodes += _loop("partners", _FindPartners(nms), ("places", places), live)
         partners = "partners"
     inputs = geometry | {"live_index": places} | live | {partners: places.clone()} | candidates
     ranked = ["input_boxes", "undecided", "eligible", *(f"ranked_{name}" for name in results)]

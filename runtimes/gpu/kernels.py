@@ -7,6 +7,7 @@ from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import asdict
 
 from edgetext.runtimes import nms as reference
 from edgetext.runtimes.geometry import Floats
@@ -18,7 +19,7 @@ NAMES = ("gather", "rescore", "suppress", "pick", "resize")
 METHODS = ("plain", "contextual")
 # A fused multiply-add rounds differently from numpy, which would turn exact ties.
 OPTIONS = ("--std=c++17", "--fmad=false")
-SETTINGS = ("floor", "min_score", "iou", "alpha", "beta", "distance", "contextual")
+SETTINGS = ("floor", "min_score", "iou", "alpha", "beta", "distance", "contextual", "lone", "sure", "columns")
 """The floats of the kernel's `Settings`, which are the plugin's fields too."""
 ROW = 6
 """Floats in a kept row: x1, y1, x2, y2, score, and the candidate's index."""
@@ -52,7 +53,7 @@ class Job(NamedTuple):
 
 
 def source() -> str:
-    constants = {name: f"{getattr(reference, name)!r}f" for name in ("MIN_OFFSET", "LONE", "NEAR_ENOUGH", "MIN_SIDE")}
+    constants = {name: f"{getattr(reference, name)!r}f" for name in ("MIN_OFFSET", "NEAR_ENOUGH", "MIN_SIDE")}
     defines = "".join(
         f"#define {name} {text}\n" for name, text in (constants | {"PAD": PAD, "SEEKERS": _SEEKERS}).items()
     )
@@ -62,11 +63,12 @@ def source() -> str:
 
 @lru_cache
 def settings(nms: Nms) -> Floats:
-    return np.array([*(getattr(nms, name) for name in SETTINGS[:-1]), nms.method == "contextual"], np.float32)
+    values = asdict(nms) | {"contextual": nms.method == "contextual"}
+    return np.array([values[name] for name in SETTINGS], np.float32)
 
 
 def workspace_bytes(batch: int, total: int) -> int:
-    return batch * (2 * total + 2) * _CANDIDATE_BYTES
+    return batch * (2 * total + 3) * _CANDIDATE_BYTES
 
 
 def suppress(job: Job) -> list[Launch]:

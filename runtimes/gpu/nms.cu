@@ -7,7 +7,7 @@ struct Box { float x1, y1, x2, y2; };
 struct Candidate { Box box; float score; int index; };
 struct Row { Box box; float score, index; };  // A float holds every index up to 2^24 exactly.
 struct Size { float width, height; };
-struct Settings { float floor, min_score, iou, alpha, beta, distance, contextual; };
+struct Settings { float floor, min_score, iou, alpha, beta, distance, contextual, lone, sure, columns; };
 struct Relation { bool neighbour; float near, alike; };
 struct Offer { float support; int index; };
 
@@ -22,15 +22,15 @@ struct Job {
     int batch, total;
 };
 
-// An image's part of the workspace: a header in the room of two candidates, then two lists of `total`.
+// An image's part of the workspace: a header in the room of three candidates, then two lists of `total`.
 // The header saves the later kernels from reading the settings and the size, which may be on the host.
 struct Header { Settings settings; Size size; int candidates; };
 struct Part { Header* header; Candidate *first, *second; long long base; };
-static_assert(sizeof(Header) <= 2 * sizeof(Candidate));
+static_assert(sizeof(Header) <= 3 * sizeof(Candidate));
 
 __device__ Part part_of(const Job& job, long long image) {
-    Candidate* start = job.workspace + image * (2 * job.total + 2);
-    return {(Header*)start, start + 2, start + 2 + job.total, image * job.total};
+    Candidate* start = job.workspace + image * (2 * job.total + 3);
+    return {(Header*)start, start + 3, start + 3 + job.total, image * job.total};
 }
 
 __device__ float offset_x(Box a, Box b) { return fabsf((a.x1 + a.x2) - (b.x1 + b.x2)) * 0.5f; }
@@ -38,20 +38,23 @@ __device__ float offset_y(Box a, Box b) { return fabsf((a.y1 + a.y2) - (b.y1 + b
 __device__ float area(Box a) { return (a.x2 - a.x1) * (a.y2 - a.y1); }
 __device__ bool sound(float side) { return side > MIN_SIDE && side < 3e38f; }  // False for NaN too.
 
-__device__ Relation relation(Box a, Box b) {
+__device__ Relation relation(Box a, Box b, Settings settings) {
     float height_a = a.y2 - a.y1, height_b = b.y2 - b.y1;
     float width = ((a.x2 - a.x1) + (b.x2 - b.x1)) * 0.5f, height = (height_a + height_b) * 0.5f;
-    float dx = offset_x(a, b), dy = offset_y(a, b), gap = fmaxf(dx - width, 0.f);
-    float near = expf(-(gap * gap + dy * dy) / (height * height));
-    return {dx >= MIN_OFFSET * width, near, fminf(height_a, height_b) / fmaxf(height_a, height_b)};
+    float dx = offset_x(a, b), dy = offset_y(a, b);
+    bool columns = settings.columns != 0.f;
+    bool neighbour = dx >= MIN_OFFSET * width || (columns && dy >= MIN_OFFSET * height);
+    float gap_x = fmaxf(dx - width, 0.f), gap_y = columns ? fmaxf(dy - height, 0.f) : dy;
+    float near = expf(-(gap_x * gap_x + gap_y * gap_y) / (height * height));
+    return {neighbour, near, fminf(height_a, height_b) / fmaxf(height_a, height_b)};
 }
 
 // Steps 3 and 4.
 __device__ float new_score(Candidate own, Box partner, float partner_score, Settings settings) {
-    Relation r = relation(own.box, partner);
-    float shared = r.neighbour ? sqrtf(own.score * partner_score) : 0.f;
-    float dist = fmaxf(r.near * shared, LONE * own.score);
-    float size = fmaxf(r.near > NEAR_ENOUGH ? r.alike * shared : 0.f, LONE * own.score);
+    Relation r = relation(own.box, partner, settings);
+    float shared = r.neighbour ? sqrtf(own.score * fminf(partner_score, settings.sure)) : 0.f;
+    float dist = fmaxf(r.near * shared, settings.lone * own.score);
+    float size = fmaxf(r.near > NEAR_ENOUGH ? r.alike * shared : 0.f, settings.lone * own.score);
     return settings.alpha * own.score + settings.beta * dist + (1.f - settings.alpha - settings.beta) * size;
 }
 
@@ -100,7 +103,7 @@ extern "C" __global__ void __launch_bounds__(SEEKERS) rescore(const Job job) {
         Offer best = {0.f, own.index};
         for (int j = threadIdx.x; j < header.candidates; j += blockDim.x) {
             Candidate other = part.first[j];
-            Relation r = relation(own.box, other.box);
+            Relation r = relation(own.box, other.box, header.settings);
             if (r.neighbour) best = better(best, {r.near * r.alike * other.score, other.index});
         }
         offers[threadIdx.x] = best;

@@ -20,7 +20,7 @@ from edgetext.runtimes import Detections, Detector, ModelError, RuntimeUnavailab
 from edgetext.runtimes.manifest import Manifest, Nms, Resize
 from edgetext.runtimes.model import read_model
 from edgetext.runtimes.nms import suppress
-from tests.helpers import assert_alike, assert_same, candidates
+from tests.helpers import CONTEXTS, assert_alike, assert_same, candidates
 
 
 def alone(path, bgr):
@@ -61,8 +61,8 @@ def test_the_portable_model_is_standard_and_gives_the_detectors_boxes(portable, 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize("method", ["plain", "contextual"])
-def test_the_portable_nms_is_exact_on_a_dense_page_in_bounded_memory(method, tmp_path):
+@pytest.mark.parametrize("nms", [Nms("plain"), Nms(), Nms(**CONTEXTS[1])], ids=["plain", "rows", "columns"])
+def test_the_portable_nms_is_exact_on_a_dense_page_in_bounded_memory(nms, tmp_path):
     """On 12,000 candidates, of which a matrix of all pairs would take 576 MB."""
     boxes, scores = candidates(0, words=800, copies=15, size=(2048, 2048))
     constants = {"boxes": boxes[None], "scores": scores[None]}
@@ -73,7 +73,7 @@ def test_the_portable_nms_is_exact_on_a_dense_page_in_bounded_memory(method, tmp
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in constants],
         [numpy_helper.from_array(value, f"all_{name}") for name, value in constants.items()],
     )
-    manifest = Manifest(resize=Resize(side=2048), nms=Nms(method))
+    manifest = Manifest(resize=Resize(side=2048), nms=nms)
     network = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
     onnx.save(make_portable(network, manifest), tmp_path / "model.onnx")
     script = """

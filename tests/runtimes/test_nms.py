@@ -7,7 +7,7 @@ import pytest
 from edgetext.runtimes import nms as module
 from edgetext.runtimes.manifest import Nms, NmsMethod
 from edgetext.runtimes.nms import suppress
-from tests.helpers import candidates
+from tests.helpers import CONTEXTS, candidates
 
 SIZE = (512, 384)
 METHODS = get_args(NmsMethod)
@@ -29,7 +29,7 @@ def plain_loops(boxes, scores, size, nms):
         others = box
         if nms.method == "contextual-thesis":
             others = sorted((j for j in box if cx[j] - cx[i] >= width[i]), key=cx.get)[:1]
-        best, dist, alike_score = 0, 0.8 * raw[i], 0.8 * raw[i]
+        best, dist, alike_score = 0, nms.lone * raw[i], nms.lone * raw[i]
         for j in others:
             w, h, dx, dy = (
                 (width[i] + width[j]) / 2,
@@ -37,11 +37,13 @@ def plain_loops(boxes, scores, size, nms):
                 abs(cx[i] - cx[j]),
                 abs(cy[i] - cy[j]),
             )
-            near = math.exp(-(max(dx - w, 0) ** 2 + dy**2) / h**2)
+            gap_y = max(dy - h, 0) if nms.columns else dy
+            near = math.exp(-(max(dx - w, 0) ** 2 + gap_y**2) / h**2)
             alike = min(height[i], height[j]) / max(height[i], height[j])
-            if dx >= 0.7 * w and near * alike * raw[j] > best:
-                best, g = near * alike * raw[j], math.sqrt(raw[i] * raw[j])
-                dist, alike_score = max(near * g, 0.8 * raw[i]), max(alike * g if near > 0.3 else 0, 0.8 * raw[i])
+            if (dx >= 0.7 * w or (nms.columns and dy >= 0.7 * h)) and near * alike * raw[j] > best:
+                best, g = near * alike * raw[j], math.sqrt(raw[i] * min(raw[j], nms.sure))
+                dist = max(near * g, nms.lone * raw[i])
+                alike_score = max(alike * g if near > 0.3 else 0, nms.lone * raw[i])
         new[i] = nms.alpha * raw[i] + nms.beta * dist + (1 - nms.alpha - nms.beta) * alike_score
     kept = {}
     while new and max(new.values()) >= nms.min_score:
@@ -58,11 +60,12 @@ def plain_loops(boxes, scores, size, nms):
     return kept
 
 
+@pytest.mark.parametrize("context", CONTEXTS, ids=str)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("seed", "words"), [*((seed, 12) for seed in range(8)), (8, 1), (9, 70)])
-def test_agrees_with_plain_loops(method, seed, words):
+def test_agrees_with_plain_loops(method, context, seed, words):
     boxes, scores = candidates(seed, words)
-    nms = Nms(method, min_score=0.2, distance=0.2 if seed % 2 else 0.01)
+    nms = Nms(method, min_score=0.2, distance=0.2 if seed % 2 else 0.01, iou=0.25 if seed % 3 else 0.7, **context)
     expected = plain_loops(boxes, scores, SIZE, nms)
     kept, new = suppress(boxes, scores, SIZE, nms)
     assert kept.tolist() == list(expected) != []
@@ -90,6 +93,15 @@ def test_a_confident_neighbour_lifts_a_weak_box_over_the_threshold():
     assert suppress(boxes, scores, SIZE, Nms("plain"))[0].tolist() == [0]
 
 
+@pytest.mark.parametrize(("place", "kept"), [((24, 0), True), ((0, 36), True), ((200, 200), False)])
+def test_words_lift_a_weak_box_in_their_row_or_column_and_mark_none_down(place, kept):
+    box = np.array([0, 0, 20, 30], np.float32)
+    boxes, scores = np.stack([box, box + np.float32(place * 2)]), np.array([0.9, 0.37], np.float32)
+    index, new = suppress(boxes, scores, SIZE, Nms(**CONTEXTS[1]))
+    assert index.tolist() == ([0, 1] if kept else [0])
+    assert new[0] == pytest.approx(0.9)
+
+
 def test_a_heap_of_candidates_is_not_compared_pair_by_pair():
     boxes, pairs = (
         (np.random.default_rng(0).normal(0, 5, (5000, 4)) + np.array((0, 0, 300, 200))).astype(np.float32),
@@ -114,7 +126,7 @@ def test_a_dense_page_loses_nothing_and_is_not_compared_pair_by_pair(monkeypatch
     starts = np.stack(np.meshgrid(np.arange(40) * 50, np.arange(60) * 24), -1).reshape(-1, 2)
     boxes = np.hstack([starts, starts + np.array((42, 16))]).astype(np.float32).repeat(3, 0)
     pairs, support = [], module.support
-    monkeypatch.setattr(module, "support", lambda a, b, s: pairs.append(len(a) * len(b)) or support(a, b, s))
+    monkeypatch.setattr(module, "support", lambda a, b, *rest: pairs.append(len(a) * len(b)) or support(a, b, *rest))
     kept, _ = suppress(boxes, np.full(len(boxes), 0.9, np.float32), (2000, 1440), Nms())
     assert len(kept) == 2400
     assert sum(pairs) < len(boxes) ** 2 / 10

@@ -13,12 +13,15 @@ import numpy as np
 
 from edgetext.runtimes.gpu import kernels
 from edgetext.runtimes.gpu.device import Device, current_device
+from edgetext.runtimes.manifest import Nms
 from edgetext.runtimes.outputs import PLUGIN
 from edgetext.runtimes.runners.trt.library import import_tensorrt
 
 trt = import_tensorrt()
 _LABELS = 3
 """The position of that input."""
+_ADDED_IN_FORMAT_3 = {name: float(getattr(Nms(), name)) for name in ("lone", "sure", "columns")}
+"""Older nodes and engines lack these fields, and get the defaults."""
 
 
 class _Fields:
@@ -112,7 +115,7 @@ class Creator(trt.IPluginCreatorV3One):  # type: ignore[name-defined, misc]
 
     def create_plugin(self, name: str, fields: Any, phase: Any) -> Plugin:
         """From a node's attributes when an engine is built, and from the serialised fields when it is loaded."""
-        values = {field.name: float(field.data[0]) for field in fields}
+        values = _ADDED_IN_FORMAT_3 | {field.name: float(field.data[0]) for field in fields}
         if missing := [key for key in kernels.SETTINGS if key not in values]:
             raise ValueError(f"The node {name} lacks the attributes {', '.join(missing)}.")
         return Plugin(np.array([values[key] for key in kernels.SETTINGS]))

@@ -21,7 +21,8 @@ int main(int, char** arguments) {
     std::vector<Size> sizes(batch, {200, 100});
     std::vector<Row> kept(batch * total);
     std::vector<char> workspace(std::atoi(arguments[3]));
-    for (Settings settings : {Settings{0, 0, 0.25, 0.4, 0.3, 0.2, 1}, Settings{0, 0, 2, 0.4, 0.3, 0.2, 0}}) {
+    const Settings contextual = {0, 0, 0.25, 0.4, 0.3, 0.2, 1, 0.8, 0.9, 1}, keep_all = {0, 0, 2, 0.4, 0.3, 0.2, 0};
+    for (Settings settings : {contextual, keep_all}) {
         Job job = {
             boxes.data(), scores.data(), &settings, sizes.data(), (Candidate*)workspace.data(),
             kept.data(), counts.data(), batch, total,

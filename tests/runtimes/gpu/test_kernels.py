@@ -12,7 +12,7 @@ from edgetext.runtimes.gpu.dlpack import DeviceImage
 from edgetext.runtimes.images import read_frame, to_input
 from edgetext.runtimes.manifest import Nms, Resize
 from edgetext.runtimes.resize import Layout, plan
-from tests.helpers import candidates
+from tests.helpers import CONTEXTS, candidates
 from tests.runtimes.gpu.cases import assert_kernels_agree, upload
 from tests.runtimes.gpu.driver import compile_for_host
 
@@ -54,11 +54,11 @@ def test_the_source_stays_in_bounds_and_has_no_race(tmp_path, sanitizers):
     assert 0 < suppressed < untouched == 150
 
 
-@pytest.mark.parametrize("method", kernels.METHODS)
+@pytest.mark.parametrize(("method", "context"), [("plain", {}), *(("contextual", c) for c in CONTEXTS)], ids=str)
 @pytest.mark.parametrize(("words", "distance"), [(1, 0.2), (12, 0.2), (12, 0.01), (200, 0.2)])
-def test_nms_agrees_with_numpy(stream, method, words, distance):
+def test_nms_agrees_with_numpy(stream, method, context, words, distance):
     cases = [candidates(seed, words) for seed in range(8)]
-    assert all(assert_kernels_agree(stream, cases, Nms(method, min_score=0.2, distance=distance)))
+    assert all(assert_kernels_agree(stream, cases, Nms(method, min_score=0.2, distance=distance, **context)))
 
 
 @pytest.mark.parametrize("method", kernels.METHODS)

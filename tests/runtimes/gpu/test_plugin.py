@@ -1,5 +1,6 @@
 import ctypes
 import shutil
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -10,7 +11,7 @@ from edgetext.runtimes.gpu.device import Memory
 from edgetext.runtimes.manifest import Nms
 from edgetext.runtimes.model import read_model
 from edgetext.runtimes.runners.trt import engines, plugin
-from tests.helpers import assert_same, candidates
+from tests.helpers import CONTEXTS, assert_same, candidates
 from tests.runtimes.gpu.cases import assert_kernels_agree
 from tests.runtimes.gpu.driver import compile_for_host
 
@@ -48,7 +49,14 @@ def test_from_the_nodes_attributes_through_serialisation_to_enqueue(stream, live
         assert held[-1][0] == kernels.workspace_bytes(*shape)
 
     cases = [candidates(seed) for seed in range(3)]
-    assert all(assert_kernels_agree(stream, cases, Nms(min_score=0.3, iou=0.5), launch))
+    assert all(assert_kernels_agree(stream, cases, Nms(min_score=0.3, iou=0.5, **CONTEXTS[1]), launch))
+
+
+def test_a_node_of_format_2_keeps_the_rule_that_it_was_written_with():
+    written = kernels.settings(Nms(min_score=0.3))
+    names = ("floor", "min_score", "iou", "alpha", "beta", "distance", "contextual")
+    fields = [SimpleNamespace(name=name, data=[value]) for name, value in zip(names, written, strict=False)]
+    assert plugin.Creator().create_plugin("nms", fields, None).settings.tolist() == written.tolist()
 
 
 def test_a_plugin_model_has_the_node_that_the_creator_expects(exported):
