@@ -18,13 +18,15 @@ _STEEP, _SKEWED = math.radians(30), math.radians(12)
 """Any text beyond the first angle is turned level. So is a page beyond the second, whose boxes crowd each other."""
 _PAGE_CELLS, _PAGE_HEIGHT = 60, 22
 _SAME_AXIS, _NEARLY_LEVEL = math.radians(30), math.radians(5)
-_SURE, _LIKELY, _SURE_CELLS = 0.8, 0.3, 1
-"""This many sure cells start a closer look, which then takes in the likely ones too."""
+_SURE, _LIKELY = 0.8, 0.3
+"""One sure cell starts a closer look, which then takes in the likely ones too."""
+_DEEP_CELLS, _DEEP_SMALL = 3, 7.5
+"""A look that is close already has less to gain from another, which takes this many cells of text this small."""
 _LEAST_ZOOM, _MOST_ZOOM, _LARGEST_SCALE = 1.3, 4.0, 2.5
 """From one look to the next, and against the image's own pixels."""
 _MARGIN = 3.0
 """In heights of the text."""
-_SMALLISH = 11
+_SMALLISH = 14
 """A closer look also takes in the text under this height."""
 _HUGE, _LARGE, _LARGE_CELLS = 170, 26, 6
 """The height of a box, that of text on the map, and the cells of such text, which call for a farther look."""
@@ -55,18 +57,19 @@ class _Cells(NamedTuple):
         return float(np.angle((self.axes * self.text)[chosen].sum()) / 2)
 
 
-def closer_windows(scout: Floats, seen: Window, image: tuple[int, int]) -> list[Window]:
-    """`scout` is the map of the window `seen`, in an image of this size."""
+def closer_windows(scout: Floats, seen: Window, image: tuple[int, int], *, deep: bool = False) -> list[Window]:
+    """`scout` is the map of the window `seen`, in an image of this size. `deep` says that it is not the first look."""
     cells = _Cells.of(scout, seen)
+    fewest, small = (_DEEP_CELLS, _DEEP_SMALL) if deep else (1, SMALL)
     can_zoom = seen.scale * _LEAST_ZOOM <= _LARGEST_SCALE
-    sure = (cells.text > _SURE) & _wanting(cells, SMALL if can_zoom else 0)
+    sure = (cells.text > _SURE) & _wanting(cells, small if can_zoom else 0)
     wanting = _wanting(cells, _SMALLISH if can_zoom else 0)
     windows = []
     # The commonest axis first, and then those that are left.
-    while np.count_nonzero(wanting & sure) >= _SURE_CELLS:
+    while np.count_nonzero(wanting & sure) >= fewest:
         groups = [wanting & cells.near(angle) for angle in _AXES]
         group = wanting & cells.near(cells.angle(max(groups, key=lambda group: cells.text[group].sum())))
-        if np.count_nonzero(group & sure) < _SURE_CELLS:
+        if np.count_nonzero(group & sure) < fewest:
             break
         covering = _cover(cells, group, seen, image, _WANTED)
         room = math.sqrt(_CHEAP_PIXELS / sum(window.pixels for window in covering))

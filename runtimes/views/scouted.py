@@ -58,7 +58,7 @@ class Scouted(OneLook):
             current, windows = windows, []
             for window in current:
                 found, scout = self._look(frame, window, nms, mark)
-                closer = closer_windows(scout, window, image) if depth else []
+                closer = closer_windows(scout, window, image, deep=True) if depth else []
                 parts.append(_yielding(found, window, closer, image))
                 windows += closer
         return upright(merge(parts), usual)
