@@ -1,11 +1,11 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 YOLO := build/yolo26n-512x384.onnx
 # The editable install is a tree of links, so it is made again when a file is added, replaced or removed.
 FOLDERS := $(shell find edgetext runtimes export calib -type d -not -name __pycache__ -not -path '*/build*' -not -name '*.egg-info')
 
-# The tests on Arm and of the C++ example need micromamba, and those on Arm qemu too. Without them, they are skipped.
-OTHER_PLATFORMS := $(if $(shell command -v micromamba),build/cpp/made $(if $(shell command -v qemu-aarch64-static),build/arm/python))
+# The tests on Arm, on Python 3.10 and of the C++ example need micromamba, and those on Arm qemu too. Without them, they are skipped.
+OTHER_PLATFORMS := $(if $(shell command -v micromamba),build/cpp/made build/jetpack/made $(if $(shell command -v qemu-aarch64-static),build/arm/python))
 
 .PHONY: demo test test-gpu gpu-report sanitize lint peers
 
@@ -69,6 +69,12 @@ build/arm/python: .ci/arm | $(BIN)/pip
 build/cpp/made:
 	rm -rf build/cpp
 	micromamba create --quiet --yes --prefix "$(abspath build/cpp)" --override-channels -c conda-forge 'onnxruntime-cpp=*=*cpu'
+	touch $@
+
+# The Python of JetPack 6, which is the oldest that the runtime supports.
+build/jetpack/made:
+	rm -rf build/jetpack
+	micromamba create --quiet --yes --prefix "$(abspath build/jetpack)" --override-channels -c conda-forge python=3.10
 	touch $@
 
 $(BIN)/pip:

@@ -68,7 +68,7 @@ def find_chains(quads: Floats, reach: float) -> list[list[int]]:
     if len(quads) < 2:
         return [[index] for index in range(len(quads))]
     (widths, heights), vectors, centres = sides(quads), directions(quads), quads.mean(1)
-    first, second = _nearby(quads, centres - vectors / 2, _HEIGHT_RATIO * max(reach, 0.5) * heights)
+    first, second = _nearby(quads, centres - 0.5 * vectors, _HEIGHT_RATIO * max(reach, 0.5) * heights)
 
     # Each pair is measured along its own direction, so a line may be turned, or bend.
     way = vectors[first] + vectors[second]

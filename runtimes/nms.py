@@ -41,7 +41,7 @@ def suppress(boxes: Floats, scores: Floats, size: tuple[int, int], nms: Nms) -> 
     scores = scores[index]
     contextual = nms.method.startswith("contextual")
     reach = (nms.distance * size[0], nms.distance * size[1]) if contextual else None
-    contenders = np.arange(len(index))
+    contenders: Ints = np.arange(len(index))
     if contextual and len(index):
         contenders = _contenders(boxes, scores, reach, nms)
         thesis = nms.method == "contextual-thesis"
@@ -153,15 +153,15 @@ def _best_first(chosen: Ints, scores: Floats) -> Ints:
 def _contenders(boxes: Floats, scores: Floats, reach: Reach, nms: Nms) -> Ints:
     """The candidates that may be kept, in rising order. The others lend context, but need none."""
     # Many would miss the threshold even beside a perfect neighbour.
-    best_context = np.maximum(np.sqrt(scores * min(scores.max(), nms.sure)), scores)
+    best_context = np.maximum(np.sqrt(scores * min(float(scores.max()), nms.sure)), scores)
     ceiling = nms.alpha * scores + (nms.beta + abs(1 - nms.alpha - nms.beta)) * best_context
-    hopeful = np.flatnonzero(ceiling >= nms.min_score - 1e-5)
+    hopeful: Ints = np.flatnonzero(ceiling >= nms.min_score - 1e-5)
     if nms.lone < 1 or nms.method == "contextual-soft":
         return hopeful
     # Sure boxes then keep their scores, and no other is lifted past them. What they remove is known beforehand.
     hopeful = _best_first(hopeful, scores)
     leader = hopeful[leaders(boxes[hopeful], nms.iou, reach)]
-    return np.sort(hopeful[(leader == hopeful) | (scores[leader] < nms.sure)])
+    return np.asarray(np.sort(hopeful[(leader == hopeful) | (scores[leader] < nms.sure)]))
 
 
 def _best_neighbour(boxes: Floats, scores: Floats, contenders: Ints, nms: Nms) -> Ints:

@@ -66,7 +66,7 @@ def _best_ground(colours: Pixels, alpha: Pixels) -> int:
     # Only outlines meet the ground. Counted by them, thin letters weigh more than a solid logo.
     outline = alpha - cv2.erode(alpha, np.ones((5, 5), np.uint8))
     touching = outline > 0
-    tones = np.asarray(cv2.cvtColor(colours, cv2.COLOR_BGR2GRAY))[touching]
+    tones = np.asarray(cv2.cvtColor(colours, cv2.COLOR_BGR2GRAY), np.uint8)[touching]
     # The root gives one light word a say beside a page of dark ones.
     ink = np.sqrt(np.bincount(tones, outline[touching], minlength=256))
     grounds = np.arange(255, -1, -1)  # White comes first, and wins a tie.

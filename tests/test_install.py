@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -44,10 +45,16 @@ def test_the_wheel_holds_every_file_and_exports_offline(source, tmp_path):
     )
 
 
-def test_the_runtime_works_alone_with_numpy_1(source, model, photo, detector, tmp_path):
+@pytest.mark.parametrize(
+    ("interpreter", "numpy"),
+    [(Path(sys.executable), "numpy"), (ROOT / "build/jetpack/bin/python", "numpy<2")],
+    ids=["newest", "as on a Jetson"],
+)
+def test_the_runtime_works_alone(source, model, photo, detector, tmp_path, interpreter, numpy):
+    if not interpreter.exists():
+        pytest.skip("needs `make build/jetpack/made`")
     python = tmp_path / "venv/bin/python"
-    output(sys.executable, "-m", "venv", tmp_path / "venv")
-    numpy = "numpy<2" if sys.version_info < (3, 13) else "numpy"
+    output(interpreter, "-m", "venv", tmp_path / "venv")
     output(python, "-m", "pip", "install", "--no-compile", f"{source / 'runtimes'}[cpu]", numpy)
     installed = {entry["name"] for entry in json.loads(output(python, "-m", "pip", "list", "--format", "json"))}
     assert not installed & {"torch", "onnx", "typer", "edgetext"}

@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from edgetext.runtimes.console import say
 
 __all__ = ["progress_bar", "say", "track"]
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -34,7 +31,7 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
         yield lambda done, total, note="": progress.update(task, completed=done, total=total, description=note)
 
 
-def track(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     with progress_bar(title) as bar:
         for done, item in enumerate(items, 1):
             yield item

@@ -6,13 +6,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 from edgetext.data.parts import part_named
 from edgetext.runtimes.errors import DataError
 from edgetext.runtimes.images import SUFFIXES, open_image, orientation
 
-T = TypeVar("T")
 MAX_FILES = 5_000_000
 # Folders that say what kind of file they hold, and not which pictures.
 _IMAGE_FOLDERS = frozenset({"images", "image", "imgs", "img", "jpegimages", "photos", "pictures"})
@@ -54,7 +52,7 @@ def list_images(folder: Path) -> list[Path]:
     return images
 
 
-def spread(items: list[T], most: int) -> list[T]:
+def spread[T](items: list[T], most: int) -> list[T]:
     """Up to `most` of them, evenly spaced."""
     return items[:: -(-len(items) // most) or 1]
 

@@ -73,7 +73,7 @@ def render_crops(alphabet: tuple[str, ...], count: int, *, worn: bool = True) ->
     letters = [character for character in _PRINTABLE if character in alphabet] or list(_PRINTABLE)
     crops = []
     for _ in range(count):
-        (words,) = random_lines(rng, 1, rng.choice([6, 10, 20]))
+        (words,) = random_lines(rng, 1, int(rng.choice([6, 10, 20])))
         text = " ".join("".join(c if c in letters else pick(rng, letters) for c in word) for word in words)
         crops.append(Crop(_render(rng, text, worn=worn), text))
     return crops

@@ -57,7 +57,7 @@ def vote(views: list[Detections], min_score: float) -> Detections:
         found[best],
         boxes=_means(found.boxes, weights, group, totals),
         quads=_means(found.quads, weights, group, totals),
-        scores=totals / len(views),
+        scores=totals / np.float32(len(views)),
         labels=ballots.argmax(1).astype(np.int32),
     )
     return fused[np.argsort(-totals, kind="stable")[: np.count_nonzero(fused.scores >= min_score)]]

@@ -1,11 +1,8 @@
 """Made-up words with the lengths, cases and punctuation of signs."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 _COMMON = (  # noqa: SIM905 - a list of words reads best as text
     "the of and to in for on at by no a is it be or you all not this with from your only are will open exit fire door "
@@ -26,7 +23,7 @@ _PRICES = ("#.##", "##.##", "###.##", "$#.##", "$##.##", "$##.99", "$###", "$#,#
 _LONE = "0123456789" * 3 + "ABCDEFGHJKLMNPQRSTUVWXYZ" * 2 + "abdefghkmnpqrstxyz"
 
 
-def pick(rng: np.random.Generator, options: Sequence[T]) -> T:
+def pick[T](rng: np.random.Generator, options: Sequence[T]) -> T:
     return options[int(rng.random() * len(options))]
 
 
