@@ -136,7 +136,8 @@ class Recipe(Record, frozen=True):
 
     def __post_init__(self) -> None:
         model = self.model
-        if len(model.boxes) < 3 or not all(level and min(map(min, level)) > 0 for level in model.boxes):
+        has_boxes = len(model.boxes) >= 3 and all(level and min(map(min, level)) > 0 for level in model.boxes)
+        if not has_boxes and not self.from_weights:
             raise ValueError("[model] needs `boxes` with positive sizes for three levels or more")
         if model.fusion == "top-down" and self.resize.fixed and any(side % 32 for side in self.resize.size):
             raise ValueError("top-down fusion needs a `size` in multiples of 32")
