@@ -88,7 +88,7 @@ def to_boxes(labels: Labels, size: tuple[int, int], *, angles: bool, characters:
     angle = np.arctan2(direction[:, 1], direction[:, 0]) if angles else np.zeros(len(quads), np.float32)
     axes = axes_of(angle)
     local = quads @ axes.transpose(0, 2, 1)
-    whole = np.asarray(np.maximum(np.ptp(local, axis=1), 1e-3))
+    whole: np.ndarray = np.maximum(np.ptp(local, axis=1), 1e-3)
     centres = np.einsum("na,nad->nd", local.min(1) + whole / 2, axes)
 
     # Cut along the text, and then across it.
