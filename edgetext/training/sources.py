@@ -17,7 +17,7 @@ from edgetext.data.synth.scenes import Renderer
 from edgetext.data.synth.words import log_uniform
 from edgetext.data.tree import list_images
 from edgetext.runtimes.errors import DataError
-from edgetext.runtimes.geometry import Floats, Pixels, intersection
+from edgetext.runtimes.geometry import Floats, Ints, Pixels, intersection
 from edgetext.runtimes.images import read_frame
 from edgetext.runtimes.prefetch import in_order
 from edgetext.training.crops import close_up, random_crop, random_turn
@@ -56,7 +56,10 @@ class Rendered:
 
     def regions(self, scene: Scene) -> list[Region]:
         """Its words, as validation scores them."""
-        return [word._replace(outline=_grown(word.outline[None], self.source.grow)[0]) for word in scene.words]
+        return [
+            word._replace(outline=_grown(word.outline[None], self.source.grow, len(word.text))[0])
+            for word in scene.words
+        ]
 
     def labels(self, scene: Scene) -> Labels:
         if self.task == "digits":
@@ -64,7 +67,8 @@ class Rendered:
             quads = _touching(labels.quads) if self.source.touching else labels.quads
             return labels._replace(quads=_grown(quads, self.source.grow))
         quads, letters = scene.whole_words()
-        return Labels(_grown(quads, self.source.grow), np.zeros_like(letters), np.ones(len(letters), bool), letters)
+        quads = _grown(quads, self.source.grow, letters)
+        return Labels(quads, np.zeros_like(letters), np.ones(len(letters), bool), letters)
 
 
 class Photos:
@@ -134,11 +138,13 @@ def open_sources(recipe: Recipe, root: Path) -> list[Rendered | Photos]:
     ]
 
 
-def _grown(quads: Floats, grow: tuple[float, float]) -> Floats:
-    """Wider and higher by these shares of their height."""
+def _grown(quads: Floats, grow: tuple[float, float], letters: Ints | int = 1) -> Floats:
+    """Wider and higher by these shares of their height, or of one letter's where the letters are stacked."""
     along, down = quads[:, 1] - quads[:, 0], quads[:, 3] - quads[:, 0]
     length, height = (np.linalg.norm(side, axis=1, keepdims=True) for side in (along, down))
-    along, down = along * (grow[0] / 2 * height / length.clip(1e-3)), down * (grow[1] / 2)
+    counts = np.reshape(letters, (-1, 1)).astype(np.float32)
+    rows = np.where((counts > 2) & (height > 2 * length), counts, 1)
+    along, down = along * (grow[0] / 2 * height / rows / length.clip(1e-3)), down * (grow[1] / 2 / rows)
     return np.asarray(quads + np.stack([-along - down, along - down, along + down, down - along], 1))
 
 

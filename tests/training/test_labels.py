@@ -13,6 +13,7 @@ from edgetext.training.crops import close_up, random_crop, upside_down
 from edgetext.training.labels import IGNORE, Labels, to_boxes
 from edgetext.training.maps import scout_targets
 from edgetext.training.recipe import Augment, Phase, Source, load_recipe
+from edgetext.training.sources import _grown
 from tests.helpers import ROOT
 
 
@@ -118,3 +119,10 @@ def test_a_printed_line_is_split_where_its_ink_fits_its_transcript():
     assert (second.text, second.box.tolist()) == ("9.5", [90, 12, 123, 28])
     for wrong in ("TO TAL 9.5", "A 1234567"):
         assert [region.ignore for region in split_lines(image, [line._replace(text=wrong)])] == [True]
+
+
+def test_stacked_letters_get_the_margin_of_one_letter():
+    column, stroke, word = rectangle(0, 0, 20, 100), rectangle(0, 0, 4, 20), rectangle(0, 0, 100, 20)
+    grown = _grown(np.stack([column, stroke, word]), (0.1, 0.1), np.array([5, 1, 5]))
+    np.testing.assert_allclose(grown[:, 0], -1, atol=1e-5)
+    assert grown.dtype == np.float32
