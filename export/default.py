@@ -1,23 +1,26 @@
-"""The shipped models. FP32 ONNX comes in the package. Other precisions and formats are exported once, and cached."""
+"""The shipped models. FP32 ONNX, and FP16 for a GPU, come in the package. The others are exported once, and cached."""
 
 import contextlib
 import hashlib
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from edgetext.models.shipped import weights_path
 from edgetext.runtimes.errors import ModelError
 from edgetext.runtimes.files import cache_dir
-from edgetext.runtimes.hardware import gpu_count, require_gpu
+from edgetext.runtimes.hardware import require_gpu
 from edgetext.runtimes.manifest import Precision, Target
 from edgetext.runtimes.model import FILE_FORMATS, Model, read_model, write_model
+from edgetext.runtimes.opening import means_gpu, read_model_for
 from edgetext.runtimes.registry import RUNTIMES
+from edgetext.runtimes.shipped import gpu_path
 
 
 def shipped_model(task: str, precision: Precision = "fp32", target: Target = "cpu", file_format: str = "onnx") -> Model:
     if precision == "fp32" and file_format == "onnx" and target != "portable":  # The targets differ in INT8 alone.
         return read_model(task)
+    if (precision, target, file_format) == ("fp16", "trt", "onnx"):
+        return read_model(gpu_path(task))._replace(name=task)
     key = hashlib.sha256(weights_path(task).read_bytes())
     # Any change to the code that makes a model makes a new one.
     for package in ("export", "calib", "models"):
@@ -37,13 +40,11 @@ def shipped_model(task: str, precision: Precision = "fp32", target: Target = "cp
 
 def model_for(path: Path | None, task: str, runtime: str, precision: Precision | None = None, device: int = 0) -> Model:
     """The model at `path`, or else the shipped one: FP16 for a GPU and FP32 for the CPU, unless told."""
-    gpu_asked_for = runtime in RUNTIMES and RUNTIMES[runtime].gpu
-    if gpu_asked_for:
+    if runtime in RUNTIMES and RUNTIMES[runtime].gpu:
         require_gpu(runtime, device)
     if path:
-        return read_model(path)
-    on_gpu = gpu_asked_for or (runtime == "auto" and gpu_count() > 0 and bool(find_spec("cuda")))
-    if not on_gpu:
+        return read_model_for(path, runtime)
+    if not means_gpu(runtime):
         file_format = RUNTIMES[runtime].formats[0] if runtime in RUNTIMES else "onnx"
         return shipped_model(task, precision or "fp32", "cpu", file_format)
     return shipped_model(task, precision or "fp16", "trt")._replace(

@@ -7,7 +7,7 @@ from edgetext.export.pipeline import Options, build
 from edgetext.runtimes.console import as_command
 from edgetext.runtimes.files import write_whole
 from edgetext.runtimes.manifest import Manifest
-from edgetext.runtimes.shipped import FOLDER, SHIPPED
+from edgetext.runtimes.shipped import FOLDER, SHIPPED, gpu_path
 
 TERMS = "TERMS.txt"
 _PREFACE = (
@@ -25,6 +25,7 @@ def terms_text(manifests: Mapping[str, Manifest]) -> str:
 def main() -> None:
     models = {name: build(Options(name)) for name in SHIPPED}  # All pass the gate before any is written.
     files = {f"{name}.onnx": model.content for name, model in models.items()}
+    files |= {gpu_path(name).name: build(Options(name, precision="fp16", target="trt")).content for name in SHIPPED}
     files[TERMS] = terms_text({name: model.manifest for name, model in models.items()}).encode()
     # An editable install is a tree of links to the clone.
     folder = (FOLDER.parent / "shipped.py").resolve().parent / FOLDER.name

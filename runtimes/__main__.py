@@ -15,8 +15,7 @@ from edgetext.runtimes.doctor import diagnose
 from edgetext.runtimes.errors import ImageError
 from edgetext.runtimes.image_files import count_pages
 from edgetext.runtimes.images import Frame, read_pages
-from edgetext.runtimes.model import read_model
-from edgetext.runtimes.opening import open_to_verify, usable_runtimes
+from edgetext.runtimes.opening import open_to_verify, read_model_for, usable_runtimes
 from edgetext.runtimes.parity import check_probe, passed
 from edgetext.runtimes.records import to_record
 from edgetext.runtimes.registry import RUNTIMES
@@ -49,14 +48,14 @@ def _pages(detector: Detector, path: Path) -> Iterator[tuple[Frame, dict[str, in
 
 
 def run_verify(arguments: Namespace) -> None:
-    model = read_model(arguments.model)
+    model = read_model_for(arguments.model, arguments.runtime)
     with closing(open_to_verify(model, arguments.runtime, arguments.threads, arguments.device)) as pipeline:
         print(passed(check_probe(pipeline), model.name, pipeline))
 
 
 def run_bench(arguments: Namespace) -> None:
     options, rows = _settings(arguments), []
-    models = [read_model(name) for name in arguments.models]
+    models = [read_model_for(name, "ort" if arguments.all else arguments.runtime) for name in arguments.models]
     image = bench.probe_frame(models[0], (1280, 720))
     for model in models:
         runtimes = usable_runtimes(arguments.device, model) if arguments.all else []
@@ -70,7 +69,7 @@ def run_bench(arguments: Namespace) -> None:
 
 
 def run_doctor(arguments: Namespace) -> None:
-    print(diagnose(read_model(arguments.model) if arguments.model else None, arguments.device))
+    print(diagnose(read_model_for(arguments.model, "auto") if arguments.model else None, arguments.device))
 
 
 def build_parser() -> ArgumentParser:

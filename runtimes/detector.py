@@ -17,8 +17,8 @@ from edgetext.runtimes.detections import Detections
 from edgetext.runtimes.errors import EdgetextError, ImageError, ModelError
 from edgetext.runtimes.images import MAX_PIXELS, Color, Frame, ImageLike, check_size, is_on_gpu, open_image, read_frame
 from edgetext.runtimes.manifest import LOWEST_FLOOR, MAX_SIDE, Nms, NmsMethod
-from edgetext.runtimes.model import Model, read_model
-from edgetext.runtimes.opening import open_pipeline
+from edgetext.runtimes.model import Model
+from edgetext.runtimes.opening import open_pipeline, read_model_for
 from edgetext.runtimes.parity import Report, check_probe, passed
 from edgetext.runtimes.pipelines.base import Look, Mark, Pipeline, no_mark
 from edgetext.runtimes.prefetch import in_order, read_ahead
@@ -37,7 +37,7 @@ class Detector:
     """Finds text in images. One Detector may be shared among threads, and pickled.
 
     Args:
-        model: An exported model, or a list of models that vote.
+        model: A shipped model's name, an exported model, or a list of models that vote.
         runtime: A name from `registry.RUNTIMES`, such as ort, cuda or trt, or auto for the fastest that works.
         threads: CPU threads, which share one image or take one each. The default is the cores, up to four.
         min_score: The threshold. The default is the model's own.
@@ -74,7 +74,7 @@ class Detector:
         if not all(32 <= size <= MAX_SIDE for size in sizes):
             raise EdgetextError(f"sizes is {tuple(sizes)}. Give sides from 32 to {MAX_SIDE}.")
         sources = model if isinstance(model, list) else [model]
-        models = [entry if isinstance(entry, Model | Pipeline) else read_model(entry) for entry in sources]
+        models = [entry if isinstance(entry, Model | Pipeline) else read_model_for(entry, runtime) for entry in sources]
         if len({(entry.manifest.task, entry.manifest.classes) for entry in models}) != 1:
             raise ModelError("Models that vote must have the same classes. Give one or more models of one task.")
         if sizes and any(entry.manifest.resize.fixed for entry in models):

@@ -1,6 +1,7 @@
 """From a model and the name of a runtime to a pipeline that has passed the model's probe."""
 
 import logging
+import os
 import pkgutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from edgetext.runtimes.errors import ParityError, RuntimeUnavailableError
 from edgetext.runtimes.hardware import ForkedError, default_threads, gpu_count, require_gpu
-from edgetext.runtimes.model import Model, Network
+from edgetext.runtimes.model import Model, Network, read_model
 from edgetext.runtimes.outputs import INPUT
 from edgetext.runtimes.parity import check_probe, passed
 from edgetext.runtimes.pipelines.base import Pipeline
@@ -19,11 +20,27 @@ from edgetext.runtimes.pipelines.portable import PortablePipeline
 from edgetext.runtimes.pipelines.suppressed import SuppressedPipeline
 from edgetext.runtimes.registry import RUNTIMES, find_runtime, runtimes_for
 from edgetext.runtimes.runners.base import Runner
+from edgetext.runtimes.shipped import SHIPPED, gpu_path
 
 if TYPE_CHECKING:  # The GPU's modules need NVIDIA's bindings, so they are imported only for a GPU runtime.
     from edgetext.runtimes.runners.gpu import GpuRunner, Ranges
 
 log = logging.getLogger(__name__)
+
+
+def means_gpu(runtime: str) -> bool:
+    """Whether the runtime is a GPU's, or is `auto` where it will try one."""
+    if runtime == "auto":
+        return bool(find_spec("cuda")) and gpu_count() > 0
+    return runtime in RUNTIMES and RUNTIMES[runtime].gpu
+
+
+def read_model_for(source: str | os.PathLike[str], runtime: str) -> Model:
+    """A file, or a shipped model by its name: in FP16 for a GPU, and in FP32 for the CPU."""
+    name = os.fspath(source)
+    if name in SHIPPED and means_gpu(runtime):
+        return read_model(gpu_path(name))._replace(name=name, for_cpu=partial(read_model, name))
+    return read_model(source)
 
 
 def runner_class(runtime: str, device: int = 0) -> type[Runner]:

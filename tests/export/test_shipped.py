@@ -11,7 +11,7 @@ from edgetext.models.shipped import weights_path
 from edgetext.runtimes import Detector, ModelError
 from edgetext.runtimes.model import read_model
 from edgetext.runtimes.opening import open_pipeline
-from edgetext.runtimes.shipped import FOLDER, SHIPPED
+from edgetext.runtimes.shipped import FOLDER, SHIPPED, gpu_path
 from tests.helpers import ROOT, assert_same
 
 
@@ -22,6 +22,15 @@ def test_a_shipped_model_is_that_of_its_checkpoint(name):
     assert replace(model.manifest, weights="", probe=None, reports={}) == replace(checkpoint.manifest, reports={})
     assert "pictures" not in model.manifest.reports
     assert not run_gate(checkpoint.model, open_pipeline(model, "ort", 1)).faults
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_so_is_its_twin_for_a_gpu(name):
+    model, full = read_model(gpu_path(name)), read_model(name).manifest
+    assert replace(model.manifest, probe=None, reports={}) == replace(
+        full, precision="fp16", target="trt", probe=None, reports={}
+    )
+    assert not run_gate(load_checkpoint(weights_path(name)).model, open_pipeline(model, "ort", 1)).faults
 
 
 def test_the_terms_and_the_licence_are_current():

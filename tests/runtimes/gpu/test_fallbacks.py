@@ -8,13 +8,11 @@ import sys
 import time
 
 import pytest
-from msgspec.structs import replace
 
 from edgetext.data.synth.sample import sample_scene
 from edgetext.export import default
 from edgetext.runtimes import Detector, EdgetextError, ParityError, RuntimeUnavailableError, hardware
 from edgetext.runtimes.__main__ import main
-from edgetext.runtimes.model import read_model
 from edgetext.runtimes.runners.trt import engines
 from tests.helpers import ROOT, assert_same
 
@@ -48,18 +46,14 @@ def test_verify_under_auto_fails_where_the_gpu_is_wrong(trt, cli, monkeypatch):
     assert "agrees with torch" in cli("verify", TINY, "--runtime", "ort").out
 
 
-def test_the_default_model_falls_back_to_the_cpu_in_fp32(trt, monkeypatch):
-    tiny = read_model(TINY)
-
-    def shipped(task, precision="fp32", target="cpu"):
-        return tiny._replace(manifest=replace(tiny.manifest, precision=precision, target=target))
-
-    monkeypatch.setattr(default, "shipped_model", shipped)
+@pytest.mark.parametrize("source", [lambda: "digits", lambda: default.model_for(None, "digits", "auto")])
+def test_a_shipped_model_is_fp16_on_a_gpu_and_falls_back_to_the_cpu_in_fp32(trt, monkeypatch, source):
+    monkeypatch.setattr(engines, "_FAILURE_SECONDS", 0)
     for blind, expected in ((slice(None), ("ort", "fp32")), (slice(0), ("trt", "fp16"))):
         trt.blind = blind
-        monkeypatch.setattr(engines, "_FAILURE_SECONDS", 0)
-        detector = Detector(default.model_for(None, "digits", "auto"))
+        detector = Detector(source())
         assert (detector.runtime, detector.manifest.precision) == expected
+    assert Detector("digits", "ort").manifest.precision == "fp32"
 
 
 def test_a_batch_engine_that_fails_its_probe_gives_way_to_single_images(trt, caplog, tmp_path):
