@@ -32,7 +32,7 @@ def swapped_channels(graph):
 
 def shifted_default_boxes(graph):
     """Cells are counted from their corners, not their centres."""
-    firsts = [name for name, value in graph.constants.items() if value.shape == (4, 3, 1, 1)]
+    firsts = [name for name, value in graph.constants.items() if value.shape in ((4, 3, 1, 1), (4, 4, 1, 1))]
     assert len(firsts) == 4
     for name in firsts:
         graph.constants[name] = graph.constants[name] * np.float32([0, 0, 1, 1])[:, None, None, None]

@@ -19,7 +19,8 @@ from tests.helpers import assert_alike, assert_same, encoded, exif, pillow, shar
 
 def lettering(mode, ground, ink):
     picture = Image.new(mode, (512, 256), ground)
-    ImageDraw.Draw(picture).text((40, 80), "Fire Exit", ink, ImageFont.load_default(90))
+    # One space of this font is so narrow that the model may join the words, whatever the file's format.
+    ImageDraw.Draw(picture).text((40, 80), "Fire  Exit", ink, ImageFont.load_default(90))
     return picture
 
 
