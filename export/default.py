@@ -10,17 +10,16 @@ from edgetext.runtimes.errors import ModelError
 from edgetext.runtimes.files import cache_dir
 from edgetext.runtimes.hardware import require_gpu
 from edgetext.runtimes.manifest import Precision, Target
-from edgetext.runtimes.model import FILE_FORMATS, Model, read_model, write_model
+from edgetext.runtimes.model import FILE_FORMATS, Model, read_gpu_model, read_model, write_model
 from edgetext.runtimes.opening import means_gpu, read_model_for
-from edgetext.runtimes.registry import RUNTIMES
-from edgetext.runtimes.shipped import gpu_path
+from edgetext.runtimes.registry import RUNTIMES, is_gpu_runtime
 
 
 def shipped_model(task: str, precision: Precision = "fp32", target: Target = "cpu", file_format: str = "onnx") -> Model:
     if precision == "fp32" and file_format == "onnx" and target != "portable":  # The targets differ in INT8 alone.
         return read_model(task)
     if (precision, target, file_format) == ("fp16", "trt", "onnx"):
-        return read_model(gpu_path(task))._replace(name=task)
+        return read_gpu_model(task)
     key = hashlib.sha256(weights_path(task).read_bytes())
     # Any change to the code that makes a model makes a new one.
     for package in ("export", "calib", "models"):
@@ -40,7 +39,7 @@ def shipped_model(task: str, precision: Precision = "fp32", target: Target = "cp
 
 def model_for(path: Path | None, task: str, runtime: str, precision: Precision | None = None, device: int = 0) -> Model:
     """The model at `path`, or else the shipped one: FP16 for a GPU and FP32 for the CPU, unless told."""
-    if runtime in RUNTIMES and RUNTIMES[runtime].gpu:
+    if is_gpu_runtime(runtime):
         require_gpu(runtime, device)
     if path:
         return read_model_for(path, runtime)

@@ -25,7 +25,7 @@ from edgetext.runtimes.prefetch import in_order, read_ahead
 from edgetext.runtimes.reader.model import ReaderSource, find_reader
 from edgetext.runtimes.reader.opening import open_recogniser
 from edgetext.runtimes.reader.reader import Reader
-from edgetext.runtimes.registry import RUNTIMES, runtimes_for
+from edgetext.runtimes.registry import is_gpu_runtime, runtimes_for
 from edgetext.runtimes.views import View, choose_view
 
 Source = str | os.PathLike[str] | Model | Pipeline
@@ -125,7 +125,7 @@ class Detector:
         self.reader: Reader | None = None
         """It says where it runs, in its own `runtime` and `description`."""
         if reader:
-            gpu = device if runtime in RUNTIMES and RUNTIMES[runtime].gpu else None
+            gpu = device if is_gpu_runtime(runtime) else None
             self.reader = Reader(open_recogniser(reader, threads, gpu, check=check), self._pipelines[0].on_host)
 
     @property

@@ -10,7 +10,7 @@ from edgetext.runtimes.errors import ModelError
 from edgetext.runtimes.files import replacing, write_whole
 from edgetext.runtimes.formats import litert, ncnn, onnx
 from edgetext.runtimes.manifest import Manifest, Target, parse_manifest
-from edgetext.runtimes.shipped import SHIPPED, model_path
+from edgetext.runtimes.shipped import SHIPPED, gpu_path, model_path
 
 MAX_MODEL_BYTES = 2**31 - 1
 
@@ -80,6 +80,11 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         raise ModelError(f"{file} holds only the weights of an ncnn model. Name {file.with_suffix('.param')}.")
     file_format = format_of(file) or "onnx"
     return parse_model(FILE_FORMATS[file_format].read(file), os.fspath(path), file_format)
+
+
+def read_gpu_model(name: str) -> Model:
+    """A shipped model in FP16, under its plain name."""
+    return read_model(gpu_path(name))._replace(name=name)
 
 
 def write_model(path: Path, model: Model) -> None:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 from edgetext.runtimes.errors import ParityError, RuntimeUnavailableError
 from edgetext.runtimes.hardware import ForkedError, default_threads, gpu_count, require_gpu
-from edgetext.runtimes.model import Model, Network, read_model
+from edgetext.runtimes.model import Model, Network, read_gpu_model, read_model
 from edgetext.runtimes.outputs import INPUT
 from edgetext.runtimes.parity import check_probe, passed
 from edgetext.runtimes.pipelines.base import Pipeline
 from edgetext.runtimes.pipelines.host import HostPipeline
 from edgetext.runtimes.pipelines.portable import PortablePipeline
 from edgetext.runtimes.pipelines.suppressed import SuppressedPipeline
-from edgetext.runtimes.registry import RUNTIMES, find_runtime, runtimes_for
+from edgetext.runtimes.registry import RUNTIMES, find_runtime, is_gpu_runtime, runtimes_for
 from edgetext.runtimes.runners.base import Runner
-from edgetext.runtimes.shipped import SHIPPED, gpu_path
+from edgetext.runtimes.shipped import SHIPPED
 
 if TYPE_CHECKING:  # The GPU's modules need NVIDIA's bindings, so they are imported only for a GPU runtime.
     from edgetext.runtimes.runners.gpu import GpuRunner, Ranges
@@ -32,14 +32,14 @@ def means_gpu(runtime: str) -> bool:
     """Whether the runtime is a GPU's, or is `auto` where it will try one."""
     if runtime == "auto":
         return bool(find_spec("cuda")) and gpu_count() > 0
-    return runtime in RUNTIMES and RUNTIMES[runtime].gpu
+    return is_gpu_runtime(runtime)
 
 
 def read_model_for(source: str | os.PathLike[str], runtime: str) -> Model:
     """A file, or a shipped model by its name: in FP16 for a GPU, and in FP32 for the CPU."""
     name = os.fspath(source)
     if name in SHIPPED and means_gpu(runtime):
-        return read_model(gpu_path(name))._replace(name=name, for_cpu=partial(read_model, name))
+        return read_gpu_model(name)._replace(for_cpu=partial(read_model, name))
     return read_model(source)
 
 

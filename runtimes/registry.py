@@ -35,6 +35,11 @@ def find_runtime(name: str) -> Runtime:
     return RUNTIMES[name]
 
 
+def is_gpu_runtime(name: str) -> bool:
+    """False for `auto`, and for any other name that is not in the table."""
+    return name in RUNTIMES and RUNTIMES[name].gpu
+
+
 def runtimes_for(file_format: str) -> list[str]:
     return [name for name, runtime in RUNTIMES.items() if file_format in runtime.formats]
 
